@@ -1,0 +1,1 @@
+//! Plans, schedules and caches the jobs of a Waymark study.

@@ -1,0 +1,207 @@
+//! A job as its own process sees it. The engine writes a [`JobSpec`], starts the process, and
+//! reads one [`Event`] a line from its standard output. Its standard error is the job's log.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Registry;
+
+/// All that a process needs to run one job.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct JobSpec {
+    /// The kind's name.
+    pub kind: String,
+    /// The kind's version in the key, which the program that runs the job must have too.
+    pub version: u32,
+    /// The parameters.
+    pub params: Value,
+    /// Where each input is.
+    pub inputs: BTreeMap<String, PathBuf>,
+    /// See [`Job::out`].
+    pub out: PathBuf,
+    /// See [`Job::scratch`].
+    pub scratch: PathBuf,
+    /// See [`Job::resume`].
+    pub resume: PathBuf,
+    /// See [`Job::kept`].
+    pub kept: PathBuf,
+    /// See [`Job::threads`].
+    pub threads: usize,
+}
+
+/// How far a job has come.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The units of work done.
+    pub done: u64,
+    /// The units of work in all.
+    pub total: u64,
+    /// Figures to show beside the bar, such as the loss.
+    pub detail: String,
+}
+
+/// What a job tells the engine.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// See [`Job::progress`].
+    Progress(Progress),
+    /// See [`Job::warn`].
+    Warning(String),
+    /// See [`Job::unmet`].
+    Unmet(String),
+    /// See [`Job::ran_on`].
+    Device(String),
+    /// Why the job is about to exit with a failure.
+    Failed(String),
+}
+
+/// The folders and inputs of a running job, and its line to the engine.
+#[derive(Debug)]
+pub struct Job {
+    spec: JobSpec,
+    /// Holds the events of a job that has no engine listening.
+    held: Option<Mutex<Vec<Event>>>,
+    last_progress: Mutex<Option<Instant>>,
+}
+
+impl Job {
+    /// A job with no engine behind it, which keeps its events for [`Job::events`].
+    pub fn detached(spec: JobSpec) -> Self {
+        Self { spec, held: Some(Mutex::default()), last_progress: Mutex::default() }
+    }
+
+    /// A detached job with its folders under `folder`, for testing a kind.
+    pub fn in_folder(folder: &Path, inputs: &[(&str, &Path)]) -> Result<Self> {
+        let make = |name: &str| std::fs::create_dir_all(folder.join(name)).map(|()| folder.join(name));
+        Ok(Self::detached(JobSpec {
+            inputs: inputs.iter().map(|&(port, path)| (port.into(), path.into())).collect(),
+            out: make("out")?,
+            scratch: make("scratch")?,
+            resume: make("resume")?,
+            kept: folder.join("kept"),
+            threads: 1,
+            ..JobSpec::default()
+        }))
+    }
+
+    /// The file or folder on `port`. It must not be written to.
+    pub fn input(&self, port: &str) -> Result<&Path> {
+        self.optional_input(port).with_context(|| format!("input `{port}` is not connected"))
+    }
+
+    /// The file or folder on `port`, if it is connected.
+    pub fn optional_input(&self, port: &str) -> Option<&Path> {
+        self.spec.inputs.get(port).map(PathBuf::as_path)
+    }
+
+    /// Every input, by port name.
+    pub fn inputs(&self) -> &BTreeMap<String, PathBuf> {
+        &self.spec.inputs
+    }
+
+    /// The empty folder that takes the outputs.
+    pub fn out(&self) -> &Path {
+        &self.spec.out
+    }
+
+    /// An empty folder that is deleted when the job ends.
+    pub fn scratch(&self) -> &Path {
+        &self.spec.scratch
+    }
+
+    /// A folder that outlives a failure or a kill: the next try at the same key finds it as it
+    /// was left, perhaps in mid-write. It is deleted once the outputs are stored.
+    pub fn resume(&self) -> &Path {
+        &self.spec.resume
+    }
+
+    /// A folder shared by every job of this kind in the store, at once too, for what must never
+    /// be paid for twice. Plain `gc` leaves it alone. It may not exist yet.
+    pub fn kept(&self) -> &Path {
+        &self.spec.kept
+    }
+
+    /// The threads that the job may keep busy. Rayon's global pool has this size already.
+    pub fn threads(&self) -> usize {
+        self.spec.threads
+    }
+
+    /// Reports progress. Call it as often as you like: `detail` is called ten times a second at
+    /// most.
+    pub fn progress(&self, done: u64, total: u64, detail: impl FnOnce() -> String) {
+        let Ok(mut last) = self.last_progress.try_lock() else { return };
+        if done >= total || last.is_none_or(|at| at.elapsed() >= Duration::from_millis(100)) {
+            *last = Some(Instant::now());
+            self.send(Event::Progress(Progress { done, total, detail: detail() }));
+        }
+    }
+
+    /// Shows the user a warning, and keeps it in the job's record.
+    pub fn warn(&self, message: impl Into<String>) {
+        self.send(Event::Warning(message.into()));
+    }
+
+    /// Reports an expectation that did not hold. The outputs are stored and read as usual, but
+    /// every run that includes this job, cached or not, exits 1.
+    pub fn unmet(&self, message: impl Into<String>) {
+        self.send(Event::Unmet(message.into()));
+    }
+
+    /// Names the device in the job's record, if it is not the CPU.
+    pub fn ran_on(&self, device: impl Into<String>) {
+        self.send(Event::Device(device.into()));
+    }
+
+    /// The events of a detached job so far.
+    pub fn events(&self) -> Vec<Event> {
+        self.held.as_ref().and_then(|held| Some(held.lock().ok()?.clone())).unwrap_or_default()
+    }
+
+    fn send(&self, event: Event) {
+        match &self.held {
+            Some(held) => held.lock().into_iter().for_each(|mut held| held.push(event.clone())),
+            None => emit(&event),
+        }
+    }
+}
+
+fn emit(event: &Event) {
+    if let Ok(line) = serde_json::to_string(event) {
+        // A closed pipe means that the engine is gone, and this process is about to be killed.
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
+}
+
+/// Runs the job that the file `spec` describes. This is all that a job's process does.
+pub fn serve(registry: &Registry, spec: &Path) -> ExitCode {
+    match run(registry, spec) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            emit(&Event::Failed(format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(registry: &Registry, path: &Path) -> Result<()> {
+    let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let spec: JobSpec = serde_json::from_slice(&text)?;
+    let entry = registry.get(&spec.kind).filter(|entry| entry.version == spec.version);
+    let program = std::env::current_exe()?;
+    let entry = entry.with_context(|| {
+        let (program, kind, version) = (program.display(), &spec.kind, spec.version);
+        format!("{program} has no `{kind}` of version {version}; build it and waymark together")
+    })?;
+    ensure!(entry.program.is_none(), "`{}` does not run in {}", spec.kind, program.display());
+    let configured = entry.configure(&spec.params)?;
+    configured.run(&Job { spec, held: None, last_progress: Mutex::default() })
+}

@@ -1,0 +1,79 @@
+//! The interface between Waymark's engine and its stage kinds.
+//!
+//! A kind is a parameter struct that implements [`Kind`] (what it reads and writes) and [`Run`]
+//! (the work). Its doc comments become `waymark kinds`, the JSON Schema and the reference page,
+//! and its `#[schemars(range(..))]` attributes are enforced by `waymark check`.
+
+mod job;
+mod params;
+mod ports;
+mod registry;
+mod study;
+mod suggest;
+
+use std::path::Path;
+
+pub use job::{Event, Job, JobSpec, Progress, serve};
+pub use params::{ParamError, Step, parse};
+pub use ports::{ANY, Output, Port, TABLE, Wire, Wiring};
+pub use registry::{Configured, Entry, Registry};
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+pub use study::{JobInfo, StageInfo, StudyInfo};
+pub use suggest::{nearest, suggestion};
+
+/// Adds facts about the whole study to the copy of a job's outputs in `results/`.
+pub type Presenter = fn(folder: &Path, study: &StudyInfo) -> anyhow::Result<()>;
+
+/// What a stage kind reads and writes. The implementing struct holds its `with:` parameters, and
+/// should carry `#[serde(deny_unknown_fields)]`.
+///
+/// The struct as serialised goes into the job's key, less the fields that are null. A parameter
+/// added later leaves old keys alone if it is an `Option`, or has `skip_serializing_if` at the
+/// value that gives the old behaviour.
+pub trait Kind: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
+    /// The name that a manifest gives as `kind:`.
+    const NAME: &'static str;
+    /// Raise this whenever the same parameters and inputs would give other outputs.
+    const VERSION: u32;
+    /// The inputs that it reads.
+    const INPUTS: &'static [Port] = &[];
+    /// The outputs that it writes. A port given a bare stage name gets the first that fits.
+    const OUTPUTS: &'static [Output];
+    /// Parameters that cannot change the outputs, such as a time-out. They stay out of the key.
+    const NOT_IN_KEY: &'static [&'static str] = &[];
+    /// Whether it gives the same bytes at any thread count and gains from more. Such a job gets
+    /// the cores that no other job wants.
+    const PARALLEL: bool = false;
+    /// Set by a kind whose outputs show what no key may hold, such as stage names and durations.
+    const PRESENT: Option<Presenter> = None;
+
+    /// Finds, before any job starts, the faults that types and ranges cannot express.
+    fn check(&self, _inputs: &Wiring) -> Result<(), ParamError> {
+        Ok(())
+    }
+
+    /// The columns of the table `file`, if they can be known before it is written. Override this
+    /// where they depend on parameters or inputs, so that readers are checked too.
+    fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {
+        Self::OUTPUTS.iter().find(|output| output.path == file)?.fixed_columns()
+    }
+
+    /// The GPUs that a job needs unless its stage says otherwise.
+    fn gpus(&self) -> usize {
+        0
+    }
+
+    /// A few words for `waymark plan` on what running would cost, such as a count of paid
+    /// requests. It may read `job`'s inputs and kept folder, and must write nothing.
+    fn forecast(&self, _job: &Job) -> Option<String> {
+        None
+    }
+}
+
+/// The work of a kind.
+pub trait Run: Kind {
+    /// Writes the outputs into [`Job::out`]. They must depend on nothing but the parameters and
+    /// the inputs' content: no times, paths or hash-map order.
+    fn run(&self, job: &Job) -> anyhow::Result<()>;
+}

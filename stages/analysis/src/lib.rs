@@ -1,0 +1,1 @@
+//! Waymark stages for summaries, claims and reports.

@@ -1,0 +1,1 @@
+//! Waymark stages that fetch and read public data.

@@ -1,0 +1,1 @@
+//! Waymark stages for graphs, paths and communities.

@@ -1,0 +1,1 @@
+//! Waymark stages that ask a language model for text.

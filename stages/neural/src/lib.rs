@@ -1,0 +1,1 @@
+//! Parameters and ports of Waymark's tensor stages.

@@ -1,0 +1,1 @@
+//! Runs Waymark's tensor stages on libtorch.

@@ -1,0 +1,1 @@
+//! Waymark stages for tokenizers and text.

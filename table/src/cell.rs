@@ -1,0 +1,237 @@
+//! One value of a table, and the way between values and Arrow arrays.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Float16Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type,
+    UInt16Type, UInt32Type, UInt64Type,
+};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Float64Array, Int64Array, ListArray,
+    NullArray, StringArray,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_cast::display::ArrayFormatter;
+use arrow_schema::{DataType, Field};
+use serde_json::Value;
+
+/// One value of a table. Cells have a total order in which `1` equals `1.0`.
+#[derive(Debug, Clone)]
+pub enum Cell {
+    /// A missing value.
+    Null,
+    /// True or false.
+    Bool(bool),
+    /// A whole number.
+    Int(i64),
+    /// A number.
+    Float(f64),
+    /// Text.
+    Text(String),
+    /// A list of values.
+    List(Vec<Cell>),
+}
+
+impl Cell {
+    /// The value as a number. True is 1, so that the mean of a flag is a rate.
+    pub fn as_f64(&self) -> Option<f64> {
+        match self {
+            Self::Bool(value) => Some(u8::from(*value).into()),
+            Self::Int(value) => Some(*value as f64),
+            Self::Float(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    /// The value, if it is text.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// The value as JSON, in which a number that is not finite is null.
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(value) => (*value).into(),
+            Self::Int(value) => (*value).into(),
+            Self::Float(value) => (*value).into(),
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+        }
+    }
+
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Null => 0,
+            Self::Bool(_) => 1,
+            Self::Int(_) | Self::Float(_) => 2,
+            Self::Text(_) => 3,
+            Self::List(_) => 4,
+        }
+    }
+}
+
+impl Ord for Cell {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let numbers = |a: f64, b: f64| a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()));
+        match (self, other) {
+            (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
+            (Self::Int(a), Self::Int(b)) => a.cmp(b),
+            (Self::Float(a), Self::Float(b)) => numbers(*a, *b),
+            (Self::Int(a), Self::Float(b)) => {
+                numbers(*a as f64, *b).then(i128::from(*a).cmp(&(*b as i128)))
+            }
+            (Self::Float(_), Self::Int(_)) => other.cmp(self).reverse(),
+            (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            (Self::List(a), Self::List(b)) => a.cmp(b),
+            _ => self.rank().cmp(&other.rank()),
+        }
+    }
+}
+
+impl PartialOrd for Cell {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Cell {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Cell {}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => Ok(()),
+            Self::Bool(value) => value.fmt(f),
+            Self::Int(value) => value.fmt(f),
+            Self::Float(value) => value.fmt(f),
+            Self::Text(text) => text.fmt(f),
+            Self::List(_) => self.to_json().fmt(f),
+        }
+    }
+}
+
+macro_rules! cell_from {
+    ($($source:ty => $make:expr,)*) => {$(
+        impl From<$source> for Cell {
+            fn from(value: $source) -> Self {
+                $make(value)
+            }
+        }
+    )*};
+}
+
+cell_from! {
+    bool => Cell::Bool,
+    i64 => Cell::Int,
+    i32 => |value| Cell::Int(i64::from(value)),
+    u32 => |value| Cell::Int(i64::from(value)),
+    u64 => |value| i64::try_from(value).map_or(Cell::Float(value as f64), Cell::Int),
+    usize => |value| Cell::from(value as u64),
+    f64 => Cell::Float,
+    String => Cell::Text,
+    &str => |value| Cell::Text(String::from(value)),
+}
+
+impl<T: Into<Cell>> From<Option<T>> for Cell {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+impl<T: Into<Cell>> From<Vec<T>> for Cell {
+    fn from(items: Vec<T>) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+/// A JSON map becomes its text.
+impl From<&Value> for Cell {
+    fn from(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Number(number) => number.as_i64().map_or(number.as_f64().into(), Self::Int),
+            Value::String(text) => Self::Text(text.clone()),
+            Value::Array(items) => Self::List(items.iter().map(Self::from).collect()),
+            Value::Object(_) => Self::Text(value.to_string()),
+        }
+    }
+}
+
+/// The values of an array. Dates, structs and other types that have no cell become text.
+pub fn cells(array: &dyn Array) -> Result<Vec<Cell>> {
+    fn numbers<T: ArrowPrimitiveType, C: Into<Cell>>(
+        array: &dyn Array,
+        widen: fn(T::Native) -> C,
+    ) -> Vec<Cell> {
+        array.as_primitive::<T>().iter().map(|value| value.map(widen).into()).collect()
+    }
+    fn lists(items: impl Iterator<Item = Option<ArrayRef>>) -> Result<Vec<Cell>> {
+        items.map(|item| Ok(item.map(|item| cells(&item)).transpose()?.into())).collect()
+    }
+    Ok(match array.data_type() {
+        DataType::Null => vec![Cell::Null; array.len()],
+        DataType::Boolean => array.as_boolean().iter().map(Cell::from).collect(),
+        DataType::Int8 => numbers::<Int8Type, _>(array, i64::from),
+        DataType::Int16 => numbers::<Int16Type, _>(array, i64::from),
+        DataType::Int32 => numbers::<Int32Type, _>(array, i64::from),
+        DataType::Int64 => numbers::<Int64Type, _>(array, i64::from),
+        DataType::UInt8 => numbers::<UInt8Type, _>(array, i64::from),
+        DataType::UInt16 => numbers::<UInt16Type, _>(array, i64::from),
+        DataType::UInt32 => numbers::<UInt32Type, _>(array, i64::from),
+        DataType::UInt64 => numbers::<UInt64Type, _>(array, u64::from),
+        DataType::Float16 => numbers::<Float16Type, _>(array, f64::from),
+        DataType::Float32 => numbers::<Float32Type, _>(array, f64::from),
+        DataType::Float64 => numbers::<Float64Type, _>(array, f64::from),
+        DataType::Utf8 => array.as_string::<i32>().iter().map(Cell::from).collect(),
+        DataType::List(_) => lists(array.as_list::<i32>().iter())?,
+        DataType::LargeList(_) => lists(array.as_list::<i64>().iter())?,
+        DataType::FixedSizeList(..) => lists(array.as_fixed_size_list().iter())?,
+        DataType::Dictionary(_, values) => cells(&arrow_cast::cast(array, values)?)?,
+        DataType::Decimal128(..) => cells(&arrow_cast::cast(array, &DataType::Float64)?)?,
+        _ => {
+            let format = ArrayFormatter::try_new(array, &Default::default())?;
+            let text = |row| array.is_valid(row).then(|| format.value(row).to_string()).into();
+            (0..array.len()).map(text).collect()
+        }
+    })
+}
+
+/// An array of the narrowest type that holds every value. Mixed scalars become text.
+pub fn to_array<'a>(values: impl IntoIterator<Item = &'a Cell>) -> Result<ArrayRef> {
+    let values: Vec<&Cell> = values.into_iter().collect();
+    let all = |test: fn(&Cell) -> bool| values.iter().all(|cell| cell.rank() == 0 || test(cell));
+    let each = values.iter();
+    Ok(if all(|_| false) {
+        Arc::new(NullArray::new(values.len()))
+    } else if all(|cell| matches!(cell, Cell::Bool(_))) {
+        Arc::new(each.map(|cell| cell.as_f64().map(|flag| flag > 0.0)).collect::<BooleanArray>())
+    } else if all(|cell| matches!(cell, Cell::Int(_))) {
+        let int = |cell: &&Cell| if let Cell::Int(value) = cell { Some(*value) } else { None };
+        Arc::new(each.map(int).collect::<Int64Array>())
+    } else if all(|cell| matches!(cell, Cell::Int(_) | Cell::Float(_))) {
+        Arc::new(each.map(|cell| cell.as_f64()).collect::<Float64Array>())
+    } else if all(|cell| matches!(cell, Cell::List(_))) {
+        let lists = each.map(|cell| if let Cell::List(items) = cell { &items[..] } else { &[] });
+        let items = to_array(lists.clone().flatten().collect::<Vec<_>>())?;
+        let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+        let offsets = OffsetBuffer::from_lengths(lists.map(<[Cell]>::len));
+        let valid: NullBuffer = values.iter().map(|cell| cell.rank() != 0).collect();
+        Arc::new(ListArray::try_new(field, offsets, items, Some(valid))?)
+    } else if all(|cell| !matches!(cell, Cell::List(_))) {
+        let text = |cell: &&Cell| (cell.rank() != 0).then(|| cell.to_string());
+        Arc::new(each.map(text).collect::<StringArray>())
+    } else {
+        bail!("it mixes lists and single values")
+    })
+}

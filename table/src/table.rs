@@ -1,0 +1,70 @@
+//! A small table, held whole.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use arrow_array::RecordBatch;
+use waymark_kind::suggestion;
+
+use crate::{Cell, Writer, batch, batches, cells, to_array};
+
+/// A table in memory, row by row.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Table {
+    /// The columns' names.
+    pub columns: Vec<String>,
+    /// The rows, each as long as `columns`.
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// A table with no rows yet.
+    pub fn new<S: Into<String>>(columns: impl IntoIterator<Item = S>) -> Self {
+        Self { columns: columns.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    }
+
+    /// A table of one row.
+    pub fn of_row<'a>(row: impl IntoIterator<Item = (&'a str, Cell)>) -> Self {
+        let (columns, row): (Vec<_>, Vec<_>) = row.into_iter().unzip();
+        Self { rows: vec![row], ..Self::new(columns) }
+    }
+
+    /// Reads a Parquet file.
+    pub fn read(path: &Path) -> Result<Self> {
+        let batches = batches(path, &[])?;
+        let mut table = Self::new(batches.schema().fields().iter().map(|field| field.name()));
+        for batch in batches {
+            table.rows.append(&mut Self::from_batch(&batch?)?.rows);
+        }
+        Ok(table)
+    }
+
+    /// The rows of one batch.
+    pub fn from_batch(batch: &RecordBatch) -> Result<Self> {
+        let mut rows = vec![Vec::new(); batch.num_rows()];
+        for column in batch.columns() {
+            rows.iter_mut().zip(cells(column)?).for_each(|(row, cell)| row.push(cell));
+        }
+        Ok(Self { rows, ..Self::new(batch.schema().fields().iter().map(|field| field.name())) })
+    }
+
+    /// The table as one batch, each column in the narrowest type that holds it.
+    pub fn to_batch(&self) -> Result<RecordBatch> {
+        let columns = self.columns.iter().enumerate().map(|(index, name)| {
+            let array = to_array(self.rows.iter().map(|row| &row[index]));
+            Ok((name.as_str(), array.with_context(|| format!("column `{name}`"))?))
+        });
+        batch(columns.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Writes a Parquet file.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        Writer::write_all(path, &self.to_batch()?)
+    }
+
+    /// The position of the column `name`.
+    pub fn column(&self, name: &str) -> Result<usize> {
+        let position = self.columns.iter().position(|column| column == name);
+        position.with_context(|| format!("no column `{name}`; {}", suggestion(name, &self.columns)))
+    }
+}
