@@ -1,0 +1,122 @@
+//! The `model.generate` kind.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring, parse};
+
+use crate::{Device, Precision, Pretrain};
+
+/// Continues each prompt with each checkpoint of a model, until the end token.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Generate {
+    /// The epochs whose checkpoints to use. Left out, every kept one.
+    pub epochs: Option<Vec<u32>>,
+    /// The most tokens to add to a prompt.
+    #[schemars(range(min = 1, max = 1_048_576))]
+    pub max_new_tokens: u32,
+    /// What the logits are divided by before sampling, or 0 to take the likeliest token.
+    #[schemars(range(min = 0))]
+    pub temperature: f64,
+    /// The outputs for each prompt.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub samples: u32,
+    /// The prompts in memory at once.
+    #[schemars(range(min = 1))]
+    pub batch: u32,
+    /// Where to compute.
+    pub device: Device,
+    /// The type of the matrix products.
+    pub precision: Precision,
+    /// The seed of the sampling.
+    pub seed: u64,
+}
+
+impl Default for Generate {
+    fn default() -> Self {
+        Self {
+            epochs: None,
+            max_new_tokens: 64,
+            temperature: 0.0,
+            samples: 1,
+            batch: 256,
+            device: Device::Cpu,
+            precision: Precision::F32,
+            seed: 0,
+        }
+    }
+}
+
+impl Generate {
+    /// The output's columns, given those of the prompts. A name that both would use is a fault.
+    pub fn output_columns(&self, prompts: &[String]) -> Result<Vec<String>, ParamError> {
+        let before = &["epoch", "step"];
+        let after = &["sample", "output", "finished"][usize::from(self.samples == 1)..];
+        let prompts = prompts.iter().map(String::as_str);
+        match prompts.clone().find(|name| before.contains(name) || after.contains(name)) {
+            Some(name) => Err(ParamError::new(format!(
+                "input `prompts` has a column `{name}`, which this stage writes; rename it"
+            ))),
+            None => {
+                let names = before.iter().copied().chain(prompts).chain(after.iter().copied());
+                Ok(names.map(String::from).collect())
+            }
+        }
+    }
+
+    fn check_kept(&self, trained: &Pretrain) -> Result<(), ParamError> {
+        let (keep, last) = (&trained.keep, trained.epochs);
+        // With `max_steps`, the size of the corpus decides which epoch is the last.
+        let may_be_last = |epoch| trained.max_steps.is_some() && (1..=last).contains(&epoch);
+        for (index, &epoch) in self.epochs.iter().flatten().enumerate() {
+            if !keep.has(epoch, last) && !may_be_last(epoch) {
+                let keep = serde_json::json!(keep);
+                let message = format!(
+                    "epoch {epoch} is not kept: the model has `epochs: {last}` and `keep: {keep}`"
+                );
+                return Err(ParamError::at([index], message).under("epochs"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Kind for Generate {
+    const NAME: &'static str = "model.generate";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("model", "model", "A training stage's checkpoints, or one Hugging Face folder."),
+        Port::new("prompts", TABLE, "The texts to continue.").needs(&["prompt"]),
+    ];
+    const OUTPUTS: &'static [Output] = &[Output::table(
+        "generations.parquet",
+        "One row a checkpoint, prompt and sample, in that order.",
+        &[
+            ("epoch", "The checkpoint's epoch; 0 if `model` is one Hugging Face folder."),
+            ("step", "The checkpoint's step; 0 if `model` is one Hugging Face folder."),
+            ("*", "Every column of `prompts`, then `sample` (from 0) if `samples` is above 1."),
+            ("output", "The new text alone, with the end token if it came."),
+            ("finished", "Whether the end token came within `max_new_tokens`."),
+        ],
+    )];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        if self.epochs.as_ref().is_some_and(Vec::is_empty) {
+            return Err(ParamError::at(["epochs"], "is empty; leave it out to use every epoch"));
+        }
+        if let Some(columns) = inputs.columns("prompts") {
+            self.output_columns(columns)?;
+        }
+        let trainer = inputs.get("model").filter(|wire| wire.kind == Some(Pretrain::NAME));
+        let trained = trainer.and_then(|wire| parse(&wire.params).ok());
+        trained.map_or(Ok(()), |trained| self.check_kept(&trained))
+    }
+
+    fn columns(&self, _file: &str, inputs: &Wiring) -> Option<Vec<String>> {
+        self.output_columns(inputs.columns("prompts")?).ok()
+    }
+
+    fn gpus(&self) -> usize {
+        self.device.gpus()
+    }
+}

@@ -1,0 +1,203 @@
+//! The work of `model.generate`.
+
+mod sampler;
+
+use std::iter::repeat_n;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use arrow_select::take::take_record_batch;
+use sampler::Sampler;
+use waymark_kind::Job;
+use waymark_neural::{Generate, Tokenizer, texts};
+use waymark_table::{BATCH_ROWS, Cell, Table, Writer, batch, batches, row_count};
+
+use crate::model::Decoder;
+use crate::runtime::{self, Draw, generator};
+
+struct Checkpoint {
+    epoch: i64,
+    step: i64,
+    folder: PathBuf,
+}
+
+pub fn run(params: &Generate, job: &Job) -> Result<()> {
+    let placement = runtime::start(job, params.device, params.precision)?;
+    let checkpoints = checkpoints(job.input("model")?, params.epochs.as_deref())?;
+    let path = job.input("prompts")?;
+    let schema = batches(path, &[])?.schema();
+    let names = Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()));
+    let names = params.output_columns(&names)?;
+    let total = row_count(path)? * u64::from(params.samples) * checkpoints.len() as u64;
+    ensure!(total > 0, "input `prompts` has no rows");
+
+    // A checkpoint's tokenizer is that of the whole run.
+    let tokenizer = Tokenizer::load(&checkpoints[0].folder)?;
+    let (mut writer, mut done, mut oddities) = (None, 0, Oddities::default());
+    for (index, checkpoint) in checkpoints.iter().enumerate() {
+        let decoder = Decoder::load(&checkpoint.folder, placement)?;
+        let (known, vocabulary) = (tokenizer.size(), decoder.config.vocabulary);
+        ensure!(
+            known as i64 <= vocabulary,
+            "the tokenizer has {known} tokens and the model only {vocabulary}; is it another model's?"
+        );
+        let mut first_row = 0;
+        for table in batches(path, &[])? {
+            for table in slices(&table?, BATCH_ROWS.div_ceil(params.samples as usize)) {
+                let texts = texts(&table, "prompt", first_row).context("input `prompts`")?;
+                let mut prompts = tokenizer.encode(&texts)?;
+                // In packed training, a sample starts after the end of another.
+                prompts
+                    .iter_mut()
+                    .filter(|ids| ids.is_empty())
+                    .for_each(|ids| ids.push(tokenizer.end()));
+                if index == 0 {
+                    oddities.count(&prompts, &tokenizer, &decoder);
+                }
+                let outputs =
+                    complete(params, &decoder, &tokenizer, &prompts, first_row, |count| {
+                        done += count as u64;
+                        job.progress(done, total, || format!("epoch {}", checkpoint.epoch));
+                    })?;
+                let columns = columns(params, checkpoint, &table, &outputs, &tokenizer)?;
+                let rows = batch(names.iter().map(String::as_str).zip(columns))?;
+                let writer = match &mut writer {
+                    Some(writer) => writer,
+                    None => writer.insert(Writer::create(
+                        job.out().join("generations.parquet"),
+                        rows.schema(),
+                    )?),
+                };
+                writer.write(&rows)?;
+                first_row += table.num_rows();
+            }
+        }
+    }
+    oddities.warn(job);
+    writer.map_or(Ok(()), Writer::finish)
+}
+
+/// The checkpoints of `model` that `epochs` asks for, in the order of training.
+fn checkpoints(model: &Path, epochs: Option<&[u32]>) -> Result<Vec<Checkpoint>> {
+    let list = model.join("checkpoints.parquet");
+    if !list.exists() {
+        ensure!(epochs.is_none(), "input `model` is one checkpoint, so leave `epochs` out");
+        return Ok(vec![Checkpoint { epoch: 0, step: 0, folder: model.into() }]);
+    }
+    let table = Table::read(&list)?;
+    let (epoch, step, folder) =
+        (table.column("epoch")?, table.column("step")?, table.column("folder")?);
+    let checkpoint = |row: &Vec<Cell>| match (&row[epoch], &row[step], &row[folder]) {
+        (&Cell::Int(epoch), &Cell::Int(step), Cell::Text(folder)) => {
+            Ok(Checkpoint { epoch, step, folder: model.join(folder) })
+        }
+        _ => bail!("{} has a row without an epoch, a step or a folder", list.display()),
+    };
+    let mut checkpoints = table.rows.iter().map(checkpoint).collect::<Result<Vec<_>>>()?;
+    if let Some(epochs) = epochs {
+        let kept = Vec::from_iter(checkpoints.iter().map(|checkpoint| checkpoint.epoch));
+        if let Some(epoch) = epochs.iter().find(|epoch| !kept.contains(&i64::from(**epoch))) {
+            bail!("epoch {epoch} is not kept: the model has epochs {kept:?}");
+        }
+        checkpoints
+            .retain(|checkpoint| epochs.iter().any(|epoch| checkpoint.epoch == i64::from(*epoch)));
+    }
+    ensure!(!checkpoints.is_empty(), "{} lists no checkpoint", list.display());
+    Ok(checkpoints)
+}
+
+fn slices(table: &RecordBatch, size: usize) -> Vec<RecordBatch> {
+    let rows = table.num_rows();
+    (0..rows).step_by(size).map(|first| table.slice(first, size.min(rows - first))).collect()
+}
+
+/// The new tokens of each prompt and sample, in that order. `advance` hears of each batch.
+fn complete(
+    params: &Generate,
+    decoder: &Decoder,
+    tokenizer: &Tokenizer,
+    prompts: &[Vec<u32>],
+    first_row: usize,
+    mut advance: impl FnMut(usize),
+) -> Result<Vec<Vec<u32>>> {
+    let Generate { temperature, seed, .. } = *params;
+    let (samples, max_new_tokens) = (params.samples as usize, params.max_new_tokens as usize);
+    let sampler = Sampler { decoder, end: tokenizer.end(), max_new_tokens, temperature };
+    let prompt = |output: usize| &prompts[output / samples][..];
+    let draw = |output: usize| Draw::Sample {
+        row: first_row + output / samples,
+        sample: (output % samples) as u32,
+    };
+
+    // Sorting keeps padding short and brings equal prompts together, for greedy decoding to share.
+    let mut order = Vec::from_iter(0..prompts.len() * samples);
+    order.sort_by_key(|output| (prompt(*output).len(), prompt(*output)));
+    let groups =
+        Vec::from_iter(order.chunk_by(|a, b| temperature == 0.0 && prompt(*a) == prompt(*b)));
+
+    let mut outputs = vec![Vec::new(); order.len()];
+    for groups in groups.chunks(params.batch as usize) {
+        let each = groups.iter().map(|group| (prompt(group[0]), generator(seed, draw(group[0]))));
+        let (prompts, mut generators): (Vec<_>, Vec<_>) = each.unzip();
+        for (group, tokens) in groups.iter().zip(sampler.complete(&prompts, &mut generators)?) {
+            group.iter().for_each(|output| outputs[*output].clone_from(&tokens));
+        }
+        advance(groups.iter().map(|group| group.len()).sum());
+    }
+    Ok(outputs)
+}
+
+/// The arrays of [`Generate::output_columns`].
+fn columns(
+    params: &Generate,
+    checkpoint: &Checkpoint,
+    prompts: &RecordBatch,
+    outputs: &[Vec<u32>],
+    tokenizer: &Tokenizer,
+) -> Result<Vec<ArrayRef>> {
+    let (rows, samples) = (0..outputs.len() as i64, i64::from(params.samples));
+    let constant = |value| Arc::new(Int64Array::from_iter_values(repeat_n(value, outputs.len())));
+    let mut columns: Vec<ArrayRef> = vec![constant(checkpoint.epoch), constant(checkpoint.step)];
+    let sources = Int64Array::from_iter_values(rows.clone().map(|row| row / samples));
+    columns.extend_from_slice(take_record_batch(prompts, &sources)?.columns());
+    if samples > 1 {
+        columns.push(Arc::new(Int64Array::from_iter_values(rows.map(|row| row % samples))));
+    }
+    let texts =
+        outputs.iter().map(|tokens| tokenizer.decode(tokens)).collect::<Result<Vec<_>>>()?;
+    let finished = outputs.iter().map(|tokens| tokens.last() == Some(&tokenizer.end()));
+    columns.push(Arc::new(StringArray::from(texts)));
+    columns.push(Arc::new(BooleanArray::from(Vec::from_iter(finished))));
+    Ok(columns)
+}
+
+/// Counts of the prompts that the model is unlikely to continue well.
+#[derive(Default)]
+struct Oddities {
+    unknown: usize,
+    long: usize,
+}
+
+impl Oddities {
+    fn count(&mut self, prompts: &[Vec<u32>], tokenizer: &Tokenizer, decoder: &Decoder) {
+        let unknown = tokenizer.unknown();
+        for prompt in prompts {
+            self.unknown += usize::from(unknown.is_some_and(|token| prompt.contains(&token)));
+            self.long += usize::from(prompt.len() as i64 >= decoder.config.context);
+        }
+    }
+
+    fn warn(&self, job: &Job) {
+        if self.unknown > 0 {
+            job.warn(format!("prompts with a word that the tokenizer lacks: {}", self.unknown));
+        }
+        if self.long > 0 {
+            job.warn(format!(
+                "prompts that fill the block the model was trained on: {}",
+                self.long
+            ));
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The shape of a decoder, and its Hugging Face `config.json`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use waymark_neural::{Architecture, Pretrain, Tokenizer, read_json};
+
+/// The shape of a decoder, with nothing left implied.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub architecture: Architecture,
+    pub vocabulary: i64,
+    pub width: i64,
+    pub layers: i64,
+    pub heads: i64,
+    pub kv_heads: i64,
+    pub head_size: i64,
+    pub ffn: i64,
+    pub experts: i64,
+    pub experts_per_token: i64,
+    pub tie_embeddings: bool,
+    pub rope_theta: f64,
+    pub norm_eps: f64,
+    /// The longest row that it was trained on.
+    pub context: i64,
+}
+
+/// `config.json` as `transformers` writes it.
+#[derive(Deserialize)]
+struct Stored {
+    model_type: Architecture,
+    vocab_size: u32,
+    hidden_size: u32,
+    num_hidden_layers: u32,
+    num_attention_heads: u32,
+    num_key_value_heads: Option<u32>,
+    head_dim: Option<u32>,
+    intermediate_size: u32,
+    num_local_experts: Option<u32>,
+    num_experts_per_tok: Option<u32>,
+    #[serde(default)]
+    tie_word_embeddings: bool,
+    rope_theta: Option<f64>,
+    #[serde(default)]
+    rope_parameters: Value,
+    rms_norm_eps: f64,
+    max_position_embeddings: u32,
+}
+
+impl Config {
+    /// The decoder that a training stage asks for.
+    pub fn new(params: &Pretrain, tokenizer: &Tokenizer) -> Self {
+        Self {
+            architecture: params.architecture,
+            vocabulary: tokenizer.size() as i64,
+            width: params.width.into(),
+            layers: params.layers.into(),
+            heads: params.heads.into(),
+            kv_heads: params.kv_heads.unwrap_or(params.heads).into(),
+            head_size: params.head_size().into(),
+            ffn: params.ffn.unwrap_or(params.width * 14 / 5).into(),
+            experts: params.experts.into(),
+            experts_per_token: params.experts_per_token.into(),
+            tie_embeddings: params.tie_embeddings,
+            rope_theta: params.rope_theta,
+            norm_eps: params.norm_eps,
+            context: params.block.into(),
+        }
+    }
+
+    /// Reads a `config.json`, and refuses by name what the decoder would compute wrongly.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::from_json(&read_json(path)?).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    fn from_json(json: &Value) -> Result<Self> {
+        let stored: Stored = waymark_kind::parse(json)?;
+        let mixtral = stored.model_type == Architecture::Mixtral;
+        let supported = [
+            ("hidden_act", json!("silu")),
+            ("attention_bias", json!(false)),
+            ("mlp_bias", json!(false)),
+            ("rope_scaling", Value::Null),
+            ("rope_parameters/rope_type", json!("default")),
+            ("quantization_config", Value::Null),
+            (if mixtral { "sliding_window" } else { "use_sliding_window" }, json!(false)),
+        ];
+        for (name, plain) in supported {
+            let value = json.pointer(&format!("/{name}")).unwrap_or(&Value::Null);
+            ensure!(value.is_null() || *value == plain, "`{name}: {value}` is not supported");
+        }
+        let heads = stored.num_attention_heads;
+        let kv_heads = stored.num_key_value_heads.unwrap_or(heads);
+        ensure!(
+            heads > 0 && heads.is_multiple_of(kv_heads),
+            "{kv_heads} key and value heads do not divide {heads} heads"
+        );
+        let rope_theta = stored.rope_parameters["rope_theta"].as_f64().or(stored.rope_theta);
+        Ok(Self {
+            architecture: stored.model_type,
+            vocabulary: stored.vocab_size.into(),
+            width: stored.hidden_size.into(),
+            layers: stored.num_hidden_layers.into(),
+            heads: heads.into(),
+            kv_heads: kv_heads.into(),
+            head_size: stored.head_dim.unwrap_or(stored.hidden_size / heads).into(),
+            ffn: stored.intermediate_size.into(),
+            experts: stored.num_local_experts.unwrap_or(8).into(),
+            experts_per_token: stored.num_experts_per_tok.unwrap_or(2).into(),
+            tie_embeddings: stored.tie_word_embeddings,
+            rope_theta: rope_theta.unwrap_or(if mixtral { 1e6 } else { 1e4 }),
+            norm_eps: stored.rms_norm_eps,
+            context: stored.max_position_embeddings.into(),
+        })
+    }
+
+    /// The `config.json` of this decoder, whose samples close with the token `end`.
+    pub fn to_json(&self, end: u32) -> Value {
+        let mut json = json!({
+            "architectures": [format!("{:?}ForCausalLM", self.architecture)],
+            "model_type": self.architecture,
+            "vocab_size": self.vocabulary,
+            "hidden_size": self.width,
+            "num_hidden_layers": self.layers,
+            "num_attention_heads": self.heads,
+            "num_key_value_heads": self.kv_heads,
+            "head_dim": self.head_size,
+            "intermediate_size": self.ffn,
+            "hidden_act": "silu",
+            "tie_word_embeddings": self.tie_embeddings,
+            "rope_theta": self.rope_theta,
+            "rms_norm_eps": self.norm_eps,
+            "max_position_embeddings": self.context,
+            "bos_token_id": null,
+            "eos_token_id": end,
+            "dtype": "float32",
+        });
+        if self.architecture == Architecture::Mixtral {
+            json["num_local_experts"] = self.experts.into();
+            json["num_experts_per_tok"] = self.experts_per_token.into();
+        }
+        json
+    }
+}
