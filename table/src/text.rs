@@ -1,0 +1,197 @@
+//! Text files as people save them, read as UTF-8 with `\n` line ends.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use flate2::read::MultiGzDecoder;
+
+const CHUNK: usize = 64 * 1024;
+
+/// Files that are often mistaken for text: how they start, and what to tell the user.
+const NOT_TEXT: &[(&[u8], &str)] = &[
+    (b"PK\x03\x04", "is a zip archive or a spreadsheet; unpack it or save it as CSV"),
+    (b"\xD0\xCF\x11\xE0", "is an Office document; save it as CSV"),
+    (b"\x28\xB5\x2F\xFD", "is compressed with zstd; unpack it or use gzip"),
+    (b"\xFD7zXZ\0", "is compressed with xz; unpack it or use gzip"),
+    (b"BZh91AY&SY", "is compressed with bzip2; unpack it or use gzip"),
+    (b"PAR1\x15", "holds Parquet, not text (Parquet is read only without gzip around it)"),
+    (b"%PDF-", "is a PDF document, not text"),
+    (b"\xFF\xFE\0\0", "is UTF-32; save it as UTF-8"),
+    (b"\0\0\xFE\xFF", "is UTF-32; save it as UTF-8"),
+    (b"version https://git-lfs", "is a Git LFS pointer; run `git lfs pull` to get the file"),
+];
+
+/// Streams a text file as UTF-8 with `\n` line ends. The file may be gzipped, start with a
+/// byte-order mark, be UTF-16, and end its lines with CRLF or CR. Only its content decides.
+///
+/// Any other encoding is an error, because legacy code pages cannot be told apart. Errors from
+/// the reader name the file and the line.
+pub fn open_text(path: &Path) -> Result<Box<dyn BufRead>> {
+    let name = path.display();
+    ensure!(!path.is_dir(), "{name} is a folder; name a file in it");
+    let cannot_read = || format!("cannot read {name}");
+    let mut source: Box<dyn Read> = Box::new(File::open(path).with_context(cannot_read)?);
+    let mut head = take_head(&mut source).with_context(cannot_read)?;
+    if head.starts_with(b"\x1F\x8B") {
+        source = Box::new(MultiGzDecoder::new(Cursor::new(head).chain(source)));
+        head =
+            take_head(&mut source).with_context(|| format!("{name} is not a whole gzip file"))?;
+    }
+    if let Some((_, advice)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
+        bail!("{name} {advice}");
+    }
+    let is_tar = head.get(257..263).is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar ");
+    ensure!(!(is_tar && head[..257].contains(&0)), "{name} is a tar archive; unpack it");
+    Ok(Box::new(Text {
+        decoder: encoding_of(&head).new_decoder_with_bom_removal(),
+        source: BufReader::with_capacity(CHUNK, Box::new(Cursor::new(head).chain(source))),
+        path: path.to_owned(),
+        ready: Vec::new(),
+        used: 0,
+        line: 1,
+        after_return: false,
+        ended: false,
+    }))
+}
+
+fn take_head(source: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    source.take(4096).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// Without a mark, UTF-16 shows in the zero half of each ASCII character.
+fn encoding_of(head: &[u8]) -> &'static Encoding {
+    if let Some((encoding, _)) = Encoding::for_bom(head) {
+        return encoding;
+    }
+    let zeros = |half: usize| head.iter().skip(half).step_by(2).filter(|byte| **byte == 0).count();
+    let mostly = |half: usize| zeros(half) > 1 + head.len() / 16 + 2 * zeros(1 - half);
+    match (mostly(0), mostly(1)) {
+        (true, _) => UTF_16BE,
+        (_, true) => UTF_16LE,
+        _ => UTF_8,
+    }
+}
+
+struct Text {
+    source: BufReader<Box<dyn Read>>,
+    decoder: Decoder,
+    path: PathBuf,
+    ready: Vec<u8>,
+    used: usize,
+    line: usize,
+    after_return: bool,
+    ended: bool,
+}
+
+impl Text {
+    fn decode_more(&mut self) -> io::Result<()> {
+        let name = self.path.display();
+        let input = self.source.fill_buf().map_err(|error| {
+            io::Error::other(format!("cannot read {name} past line {}: {error}", self.line))
+        })?;
+        self.ended = input.is_empty();
+        self.ready.resize(CHUNK, 0);
+        let (result, read, written) =
+            self.decoder.decode_to_utf8_without_replacement(input, &mut self.ready, self.ended);
+        self.source.consume(read);
+        self.ready.truncate(written);
+        self.used = 0;
+        if self.after_return || self.ready.contains(&b'\r') {
+            self.ready.retain_mut(|byte| {
+                let second_half = self.after_return && *byte == b'\n';
+                self.after_return = *byte == b'\r';
+                if self.after_return {
+                    *byte = b'\n';
+                }
+                !second_half
+            });
+        }
+        self.line += self.ready.iter().filter(|byte| **byte == b'\n').count();
+        if let DecoderResult::Malformed(..) = result {
+            let encoding = self.decoder.encoding().name();
+            let message = format!(
+                "{name}, line {}: the text is not valid {encoding}; if its encoding is another, \
+                 such as Windows-1252, save it as UTF-8 (in Excel, \"CSV UTF-8\")",
+                self.line
+            );
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        Ok(())
+    }
+}
+
+impl BufRead for Text {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.used == self.ready.len() && !self.ended {
+            self.decode_more()?;
+        }
+        Ok(&self.ready[self.used..])
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.used += amount;
+    }
+}
+
+impl Read for Text {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let amount = self.fill_buf()?.read(buffer)?;
+        self.consume(amount);
+        Ok(amount)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn read(bytes: &[u8]) -> Result<String> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, bytes)?;
+        Ok(io::read_to_string(open_text(file.path())?)?)
+    }
+
+    fn gzip(bytes: &[u8]) -> Vec<u8> {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_text() {
+        // An odd length, repeated, puts a chunk's end at many places in the line.
+        let clean = "Zoë,法耽 🎨\n".repeat(40_000);
+        for line_end in ["\n", "\r\n", "\r"] {
+            for mark in ["", "\u{FEFF}"] {
+                let text = format!("{mark}{}", clean.replace('\n', line_end));
+                let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+                let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+                for bytes in [gzip(&little), little, big, text.into_bytes()] {
+                    assert!(read(&bytes).unwrap() == clean, "{line_end:?} {mark:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_not_text_is_named() {
+        let whole = gzip("1 2\n".repeat(5000).as_bytes());
+        let cases: [(&[u8], &str); 4] = [
+            (b"a\r\nZo\xEB\r\n", "line 2: the text is not valid UTF-8"),
+            (b"a\nZo\xC3", "line 2: the text is not valid UTF-8"),
+            (b"PK\x03\x04....", "spreadsheet"),
+            (&whole[..whole.len() - 6], "cannot read"),
+        ];
+        for (bytes, cause) in cases {
+            let error = format!("{:#}", read(bytes).unwrap_err());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}
