@@ -1,1 +1,37 @@
 //! Waymark stages for graphs, paths and communities.
+//!
+//! Other stage crates read and write the `graph` folder through [`Graph`].
+
+mod folder;
+mod generate;
+mod graph;
+mod leiden;
+mod load;
+mod paths;
+mod search;
+
+pub use folder::{GRAPH, GRAPH_OUTPUTS};
+pub use graph::{Edge, Graph};
+
+/// Adds this crate's kinds.
+pub fn register(registry: &mut waymark_kind::Registry) {
+    registry
+        .add::<generate::Sbm>()
+        .add::<generate::ErdosRenyi>()
+        .add::<load::Load>()
+        .add::<leiden::Leiden>()
+        .add::<paths::Shortest>()
+        .add::<paths::Split>()
+        .add::<paths::Score>();
+}
+
+/// The generator for one purpose of a seed, so that the draws of one never shift another's.
+fn random(seed: u64, stream: u64) -> rand_chacha::ChaCha8Rng {
+    let mut random: rand_chacha::ChaCha8Rng = rand::SeedableRng::seed_from_u64(seed);
+    random.set_stream(stream);
+    random
+}
+
+fn yes() -> bool {
+    true
+}

@@ -1,0 +1,167 @@
+//! Finding communities.
+
+mod network;
+mod optimise;
+mod partition;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::{Int64Array, StringArray};
+use network::Network;
+use partition::Partition;
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, Port, Run};
+use waymark_table::{Table, Writer, batch};
+
+use crate::folder::integers;
+use crate::{GRAPH, Graph};
+
+/// The members that describe a community.
+const TOP_MEMBERS: usize = 10;
+
+/// Finds communities with the Leiden algorithm, by maximising modularity.
+///
+/// Every community is connected, ignoring direction. A directed graph is scored by directed
+/// modularity; to ignore direction, load it with `directed: false`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Leiden {
+    /// Higher values give more and smaller communities.
+    #[schemars(range(max = 1_000_000), extend("exclusiveMinimum" = 0))]
+    resolution: f64,
+    /// Set this to false to count every edge as 1.
+    weighted: bool,
+    /// The number of independent searches. The one with the highest modularity is kept.
+    #[schemars(range(min = 1, max = 100_000))]
+    restarts: u32,
+    /// The most passes in a search. It stops sooner once a pass moves nothing.
+    #[schemars(range(min = 1, max = 100_000))]
+    iterations: u32,
+    /// The seed of the searches.
+    seed: u64,
+}
+
+impl Default for Leiden {
+    fn default() -> Self {
+        Self { resolution: 1.0, weighted: true, restarts: 10, iterations: 10, seed: 0 }
+    }
+}
+
+impl Kind for Leiden {
+    const NAME: &'static str = "graph.leiden";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[Port::new("graph", GRAPH, "The graph.")];
+    const OUTPUTS: &'static [Output] = &[
+        Output::table(
+            "summary.parquet",
+            "One row about the partition. Densities count edges and ignore weights.",
+            &[
+                ("nodes", "The number of nodes."),
+                ("edges", "The number of edges."),
+                ("communities", "The number of communities."),
+                ("modularity", "The modularity, at the resolution given."),
+                ("internal_density", "The mean density of the communities of two nodes or more."),
+                ("external_density", "Edges between communities / all that there could be."),
+            ],
+        ),
+        Output::table(
+            "membership.parquet",
+            "One row a node.",
+            &[
+                ("node", "Its number."),
+                ("name", "Its name."),
+                ("community", "The community found for it."),
+                ("planted", "Its planted or labelled community in the graph, if it has one."),
+            ],
+        ),
+        Output::table(
+            "communities.parquet",
+            "One row a community, largest first.",
+            &[
+                ("community", "Its number, from 0."),
+                ("nodes", "Its number of nodes."),
+                ("internal_edges", "The edges within it."),
+                ("external_edges", "The edges with one end in it."),
+                ("density", "Edges within it / all that there could be; null for one node."),
+                ("top_members", "The names of up to ten nodes with the most weight within it."),
+            ],
+        ),
+    ];
+    const PARALLEL: bool = true;
+}
+
+impl Run for Leiden {
+    fn run(&self, job: &Job) -> Result<()> {
+        let mut graph = Graph::read(job.input("graph")?)?;
+        if !self.weighted {
+            graph.edges.iter_mut().for_each(|edge| edge.weight = 1.0);
+        }
+        let total: f64 = graph.edges.iter().map(|edge| edge.weight).sum();
+        ensure!(total > 0.0, "the graph has no edge with any weight, so it has no modularity");
+        ensure!(total.is_finite(), "the weights are too large to add up; scale them down");
+
+        let network = Network::new(&graph, self.resolution);
+        let done = AtomicU64::new(0);
+        let searches = (0..self.restarts).into_par_iter().map(|restart| {
+            let mut random = crate::random(self.seed, (1 << 32) + u64::from(restart));
+            let groups = optimise::communities(&network, self.iterations, &mut random);
+            let partition = Partition::new(&graph, &groups);
+            job.progress(
+                done.fetch_add(1, Ordering::Relaxed) + 1,
+                self.restarts.into(),
+                String::new,
+            );
+            (partition.modularity(self.resolution), restart, partition)
+        });
+        // A tie goes to the earlier search, whichever thread ends first.
+        let best = searches.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
+        let (modularity, _, partition) = best.context("`restarts` must be at least 1")?;
+
+        Table::of_row([
+            ("nodes", graph.names.len().into()),
+            ("edges", graph.edges.len().into()),
+            ("communities", partition.communities.len().into()),
+            ("modularity", modularity.into()),
+            ("internal_density", partition.internal_density().into()),
+            ("external_density", partition.external_density().into()),
+        ])
+        .write(&job.out().join("summary.parquet"))?;
+        let membership = batch([
+            ("node", integers(0..graph.names.len() as i64)),
+            ("name", Arc::new(StringArray::from_iter_values(&graph.names)) as _),
+            ("community", integers(partition.membership.iter().copied())),
+            ("planted", Arc::new(Int64Array::from_iter(&graph.communities)) as _),
+        ])?;
+        Writer::write_all(job.out().join("membership.parquet"), &membership)?;
+        describe(&graph, &partition).write(&job.out().join("communities.parquet"))
+    }
+}
+
+fn describe(graph: &Graph, partition: &Partition) -> Table {
+    let mut strength = vec![0.0; graph.names.len()];
+    for edge in &graph.edges {
+        let ends = [edge.source as usize, edge.target as usize];
+        if partition.membership[ends[0]] == partition.membership[ends[1]] {
+            ends.iter().for_each(|node| strength[*node] += edge.weight);
+        }
+    }
+    let mut table = Table::new(Leiden::OUTPUTS[2].columns.iter().map(|(name, _)| *name));
+    for (number, community) in partition.communities.iter().enumerate() {
+        let mut members: Vec<usize> = community.nodes.iter().map(|node| *node as usize).collect();
+        members.sort_by(|a, b| f64::total_cmp(&strength[*b], &strength[*a]));
+        let top = members.iter().take(TOP_MEMBERS).map(|node| graph.names[*node].as_str());
+        table.rows.push(vec![
+            number.into(),
+            members.len().into(),
+            community.internal_edges.into(),
+            community.external_edges.into(),
+            partition.density(community).into(),
+            top.collect::<Vec<_>>().into(),
+        ]);
+    }
+    table
+}

@@ -1,0 +1,121 @@
+//! Edges between names, as a file lists them, and the graph that they make.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::{Result, bail, ensure};
+use waymark_table::Cell;
+
+use crate::{Edge, Graph};
+
+#[derive(Default)]
+pub struct Listing {
+    /// Each name's place in the order of first mention.
+    places: HashMap<String, u32>,
+    /// The places of the nodes that the file declares, with their labelled communities.
+    declared: BTreeMap<u32, Option<String>>,
+    /// The edges, between places.
+    pub edges: Vec<Edge>,
+    pub weighted: bool,
+    /// Whether the file says that its edges lead both ways.
+    pub undirected: bool,
+}
+
+/// The integer that a name spells. Spreadsheets and pandas turn `7` into `7.0`, but `007` is text.
+pub fn integer(name: &str) -> Option<i64> {
+    let digits = name.strip_suffix(".0").unwrap_or(name);
+    let padded = digits.starts_with(['+', '0']) || digits.starts_with("-0");
+    digits.parse().ok().filter(|_| !padded || digits == "0")
+}
+
+/// The weight in a cell.
+pub fn weight(cell: &Cell) -> Result<f64> {
+    match cell.as_f64() {
+        Some(weight) if weight.is_finite() && weight >= 0.0 => Ok(weight),
+        _ if matches!(cell, Cell::Null) => {
+            bail!("the weight is missing; fill it in, or set `weighted: false`")
+        }
+        _ => bail!(
+            "the weight `{cell}` is not a number of 0 or more; correct it, name the columns with \
+             `source`, `target` and `weight`, or set `weighted: false`"
+        ),
+    }
+}
+
+impl Listing {
+    fn place(&mut self, name: &str) -> u32 {
+        if let Some(place) = self.places.get(name) {
+            return *place;
+        }
+        let place = self.places.len() as u32;
+        self.places.insert(name.to_owned(), place);
+        place
+    }
+
+    /// Adds a node that stays in the graph even if it has no edge.
+    pub fn declare(&mut self, name: &str, community: Option<String>) {
+        let place = self.place(name);
+        self.declared.insert(place, community);
+    }
+
+    pub fn add(&mut self, source: &str, target: &str, weight: f64) {
+        let (source, target) = (self.place(source), self.place(target));
+        self.edges.push(Edge { source, target, weight });
+    }
+
+    /// The places of the names that are not integers, in no order.
+    pub fn words(&self) -> impl Iterator<Item = u32> {
+        self.places.iter().filter(|(name, _)| integer(name).is_none()).map(|(_, place)| *place)
+    }
+
+    pub fn into_graph(mut self, directed: Option<bool>) -> Result<Graph> {
+        ensure!(!self.edges.is_empty(), "the file lists no edges");
+        let mut kept = vec![false; self.places.len()];
+        let proper = || self.edges.iter().filter(|edge| edge.source != edge.target);
+        let ends = proper().flat_map(|edge| [edge.source, edge.target]);
+        ends.chain(self.declared.keys().copied()).for_each(|place| kept[place as usize] = true);
+        ensure!(proper().next().is_some(), "every edge leads from a node to itself");
+
+        let places = self.places.into_iter().filter(|(_, place)| kept[*place as usize]);
+        let mut nodes: Vec<(Cell, u32)> =
+            places.map(|(name, place)| (name.into(), place)).collect();
+        let number = |name: &Cell| name.as_str().and_then(integer);
+        if nodes.iter().all(|(name, _)| number(name).is_some()) {
+            nodes.iter_mut().for_each(|(name, _)| *name = number(name).into());
+        }
+        nodes.sort_unstable();
+
+        // A node seen only in self-loops keeps the number 0, at which its loops are still loops.
+        let mut numbers = vec![0; kept.len()];
+        let mut names = Vec::new();
+        for same in nodes.chunk_by(|a, b| a.0 == b.0) {
+            same.iter().for_each(|(_, place)| numbers[*place as usize] = names.len() as u32);
+            names.push(same[0].0.to_string());
+        }
+        for edge in &mut self.edges {
+            (edge.source, edge.target) =
+                (numbers[edge.source as usize], numbers[edge.target as usize]);
+        }
+
+        let directed = directed.unwrap_or(!self.undirected);
+        let mut graph = Graph::new(directed && !self.undirected, names, self.edges)?;
+        if directed && self.undirected {
+            let back = |edge: &Edge| Edge { source: edge.target, target: edge.source, ..*edge };
+            graph.edges.extend(graph.edges.iter().map(back).collect::<Vec<_>>());
+            graph.edges.sort_unstable_by_key(|edge| (edge.source, edge.target));
+            graph.directed = true;
+        }
+        if !self.weighted {
+            graph.edges.iter_mut().for_each(|edge| edge.weight = 1.0);
+        }
+
+        let labels: BTreeSet<&String> = self.declared.values().flatten().collect();
+        let numbered = labels.iter().all(|label| integer(label).is_some());
+        let ranks: HashMap<&String, i64> = labels.into_iter().zip(0..).collect();
+        for (place, label) in &self.declared {
+            let number =
+                |label: &String| if numbered { integer(label) } else { Some(ranks[label]) };
+            graph.communities[numbers[*place as usize] as usize] = label.as_ref().and_then(number);
+        }
+        Ok(graph)
+    }
+}

@@ -1,0 +1,142 @@
+//! Reading a user's graph.
+
+mod columns;
+mod edge_list;
+mod gml;
+mod listing;
+mod tabular;
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use columns::Column;
+use listing::Listing;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{ANY, Job, Kind, Output, ParamError, Port, Run, Wiring};
+use waymark_table::{is_json, is_parquet, open_text};
+
+use crate::GRAPH_OUTPUTS;
+
+/// Reads a graph from an edge list, CSV, TSV, JSON Lines, Parquet or GML file.
+///
+/// The content decides the format. Nodes are numbered in order of name, so every way of saving a
+/// graph gives the same one. Self-loops are dropped; repeats of an edge become one, and their
+/// weights, if they have any, add up.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Load {
+    /// Whether an edge leads one way only. By default GML says so itself and others are directed.
+    directed: Option<bool>,
+    /// The column of the node that an edge leaves: its name, or its position from 1.
+    source: Option<Column>,
+    /// The column of the node that an edge enters.
+    target: Option<Column>,
+    /// The column or GML attribute of the weights. By default it is the one named `weight`,
+    /// `count` or `value`, or the third of a file with no header.
+    weight: Option<Column>,
+    /// Set this to false to ignore the file's weights.
+    #[serde(default = "crate::yes")]
+    weighted: bool,
+    /// Whether a text file's first row names its columns. By default this is worked out.
+    header: Option<bool>,
+    /// The character between fields, with `" "` for any run of spaces and tabs. By default this
+    /// is worked out.
+    separator: Option<char>,
+    /// Whether lines that start with `#`, `%` or `//` are comments. Set this to false for names
+    /// such as hashtags. By default a line that could be either is an error.
+    comments: Option<bool>,
+    /// The GML node attribute that labels communities. By default it is `community`, if present.
+    community: Option<String>,
+}
+
+impl Kind for Load {
+    const NAME: &'static str = "graph.load";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] =
+        &[Port::new("file", ANY, "The graph's file, or a table with one row an edge.")];
+    const OUTPUTS: &'static [Output] = GRAPH_OUTPUTS;
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        let columns =
+            [("source", &self.source), ("target", &self.target), ("weight", &self.weight)];
+        for (key, column) in columns {
+            let fault = |message| Err(ParamError::at([key], message));
+            match column {
+                Some(Column::Position(0)) => return fault("positions count from 1"),
+                Some(Column::Name(_)) if self.header == Some(false) => {
+                    return fault("with `header: false`, give a column by its position");
+                }
+                Some(Column::Name(name)) => inputs.require_column("file", name, [key])?,
+                _ => {}
+            }
+        }
+        if self.source.is_some() != self.target.is_some() {
+            return Err(ParamError::new("give both `source` and `target`, or neither"));
+        }
+        if self.weight.is_some() && !self.weighted {
+            return Err(ParamError::at(["weight"], "`weighted: false` would ignore this column"));
+        }
+        if matches!(self.separator, Some('"' | '\n' | '\r')) {
+            return Err(ParamError::at(
+                ["separator"],
+                "a quote or a line end cannot separate fields",
+            ));
+        }
+        match inputs.columns("file") {
+            Some(names) => self.pick(names).map(drop).map_err(|e| ParamError::new(e.to_string())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Run for Load {
+    fn run(&self, job: &Job) -> Result<()> {
+        let path = job.input("file")?;
+        let listing = self.list(path, job)?;
+        let graph =
+            listing.into_graph(self.directed).with_context(|| path.display().to_string())?;
+        graph.write(job.out())
+    }
+}
+
+impl Load {
+    fn list(&self, path: &Path, job: &Job) -> Result<Listing> {
+        let name = path.display();
+        let mut head = Vec::new();
+        if !is_parquet(path) {
+            open_text(path)?.take(1 << 16).read_to_end(&mut head)?;
+        }
+        let head = String::from_utf8_lossy(&head);
+        if gml::starts(&head) {
+            return gml::read(path, self);
+        } else if self.community.is_some() {
+            bail!("`community` names a GML node attribute, and {name} is not GML");
+        } else if let Some(format) = other_format(&head) {
+            bail!("{name} is {format}, which is not read; save it as GML or as an edge list");
+        }
+        if is_parquet(path) || is_json(path)? {
+            tabular::read(path, self)
+        } else {
+            edge_list::read(path, self, job)
+        }
+    }
+}
+
+/// The name of a graph format that would otherwise be misread as an edge list.
+fn other_format(head: &str) -> Option<&'static str> {
+    let first = head.lines().find(|line| !line.trim().is_empty())?.trim().to_lowercase();
+    let starts = |words: &[&str]| words.iter().any(|word| first.starts_with(word));
+    if starts(&["<?xml", "<graphml", "<gexf", "<!doctype", "<html"]) {
+        Some("XML or HTML")
+    } else if starts(&["*vertices", "*network"]) {
+        Some("in Pajek's format")
+    } else if starts(&["%%matrixmarket"]) {
+        Some("in Matrix Market format")
+    } else if starts(&["digraph", "graph", "strict"]) && first.ends_with('{') {
+        Some("in Graphviz's format")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,16 @@
+//! Shortest paths: listing them, splitting them into samples, and scoring a model's attempts.
+
+mod ranked;
+mod rows;
+mod score;
+mod selection;
+mod shortest;
+mod split;
+mod walk;
+
+pub use score::Score;
+pub use shortest::Shortest;
+pub use split::Split;
+
+/// The word that ends an answer.
+const END: &str = "END";

@@ -1,0 +1,279 @@
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, RecordBatch};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, Port, Run, TABLE, Wiring};
+use waymark_table::{Cell, Table, Writer, batch, batches, cells};
+
+use super::walk::{Judgement, Walk};
+use crate::folder::{column, integers, node_column};
+use crate::{GRAPH, Graph};
+
+/// The columns that tell one checkpoint from another.
+const CHECKPOINT: [&str; 2] = ["epoch", "step"];
+
+/// Scores generated paths against the graph, for each checkpoint.
+///
+/// A generation is correct if it starts at the source, ends at the target, terminates with `END`,
+/// and each step is an edge. It need not be the reference path, or a shortest one.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Score {
+    /// The nodes that a step may skip and still be correct. 1 accepts two-hop jumps.
+    #[serde(default)]
+    tolerance: u32,
+}
+
+impl Kind for Score {
+    const NAME: &'static str = "paths.score";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("graph", GRAPH, "The graph that the paths should follow."),
+        Port::new("generations", TABLE, "The model's answers to the prompts of `paths.split`.")
+            .needs(&["source", "target", "output"]),
+    ];
+    const OUTPUTS: &'static [Output] = &[
+        Output::table(
+            "metrics.parquet",
+            "One row a checkpoint. A mean of nothing is null.",
+            &[
+                ("epoch", "The checkpoint's epoch, or null if the generations have none."),
+                ("step", "The checkpoint's step, likewise."),
+                ("generations", "The number of generations."),
+                ("accuracy", "The share that are correct, at the tolerance."),
+                ("accuracy_strict", "The share that are correct with no tolerance."),
+                ("accuracy_seen", "Accuracy on pairs that occur in training."),
+                ("accuracy_unseen", "Accuracy on pairs that do not."),
+                ("unseen", "The number of generations for such pairs."),
+                ("shortest", "The share that are strictly correct and as short as can be."),
+                ("terminated", "The share that reach `END`."),
+                ("arrived", "The share that go from source to target and end, by any steps."),
+                ("steps", "The steps taken in all."),
+                ("false_edges", "The steps that are not edges."),
+                ("false_edge_rate", "`false_edges` / `steps`."),
+                ("repeated_steps", "False edges from a node to itself."),
+                ("unreachable_steps", "False edges that no path could replace."),
+                ("uncompressed_ratio", "The mean of `uncompressed_ratio` in scores.parquet."),
+                ("length_ratio", "The mean of `length_ratio` in scores.parquet."),
+            ],
+        ),
+        Output::table(
+            "scores.parquet",
+            "One row a generation.",
+            &[
+                ("*", "The columns of the generations."),
+                ("correct", "Whether it is correct, at the tolerance."),
+                ("correct_strict", "Whether it is correct with no tolerance."),
+                ("shortest", "Whether it is strictly correct and as short as can be."),
+                ("steps", "The steps that it takes."),
+                ("false_edges", "Those that are not edges."),
+                ("unreachable_steps", "Those that no path could replace."),
+                (
+                    "uncompressed_ratio",
+                    "Steps / the sum of their true distances, leaving out repeated and \
+                     unreachable steps. 1 means that no node is skipped.",
+                ),
+                ("length_ratio", "Steps / the shortest length, if it is all nodes and ends."),
+            ],
+        ),
+        Output::table(
+            "false_edges.parquet",
+            "One row a checkpoint and distinct false edge.",
+            &[
+                ("epoch", "The checkpoint's epoch."),
+                ("step", "The checkpoint's step."),
+                ("source", "The node that the step leaves."),
+                ("target", "The node that it enters."),
+                ("distance", "Their true distance: 0 for a repeat, null if unreachable."),
+                ("count", "How often the step was taken."),
+            ],
+        ),
+    ];
+    const PARALLEL: bool = true;
+
+    fn columns(&self, file: &str, inputs: &Wiring) -> Option<Vec<String>> {
+        let output = Self::OUTPUTS.iter().find(|output| output.path == file)?;
+        output.fixed_columns().or_else(|| {
+            let own: Vec<_> =
+                output.columns[1..].iter().map(|(name, _)| name.to_string()).collect();
+            let given = inputs.columns("generations")?.iter().filter(|name| !own.contains(name));
+            Some(given.chain(&own).cloned().collect())
+        })
+    }
+}
+
+impl Run for Score {
+    fn run(&self, job: &Job) -> Result<()> {
+        let graph = Graph::read(job.input("graph")?)?;
+        let file = job.input("generations")?;
+        let attempts = |batch: &RecordBatch| {
+            attempts(batch, graph.names.len()).with_context(|| file.display().to_string())
+        };
+
+        let mut pairs = HashSet::new();
+        for batch in batches(file, &["source", "target", "output"])? {
+            for (query, walk) in attempts(&batch?)? {
+                pairs.extend(walk.steps().chain([query]));
+            }
+        }
+        ensure!(!pairs.is_empty(), "{} holds no generations", file.display());
+        let pairs: Vec<_> = pairs.into_iter().collect();
+        let distances: HashMap<_, _> = pairs.iter().zip(graph.distances(&pairs)).collect();
+
+        let generations = batches(file, &[])?;
+        let schema = with_scores(&RecordBatch::new_empty(generations.schema()), &[])?.schema();
+        let mut writer = Writer::create(job.out().join("scores.parquet"), schema)?;
+        let mut tallies = BTreeMap::<[Cell; 2], Tally>::new();
+        for batch in generations {
+            let batch = batch?;
+            let judge =
+                |(query, walk): &(_, Walk)| walk.judge(*query, self.tolerance, |p| distances[&p]);
+            let judged: Vec<_> = attempts(&batch)?.iter().map(judge).collect();
+            let optional = |name: &str| match batch.column_by_name(name) {
+                Some(array) => cells(array),
+                None => Ok(vec![Cell::Null; judged.len()]),
+            };
+            let checkpoints = optional(CHECKPOINT[0])?.into_iter().zip(optional(CHECKPOINT[1])?);
+            for ((checkpoint, seen), walk) in checkpoints.zip(optional("seen")?).zip(&judged) {
+                tallies.entry(checkpoint.into()).or_default().add(walk, &seen);
+            }
+            writer.write(&with_scores(&batch, &judged)?)?;
+        }
+        writer.finish()?;
+        write_tallies(&tallies, job)
+    }
+}
+
+/// Each row's source and target, and its walk.
+fn attempts(batch: &RecordBatch, nodes: usize) -> Result<Vec<((u32, u32), Walk)>> {
+    let queries = node_column(batch, "source")?.into_iter().zip(node_column(batch, "target")?);
+    let attempt = |((source, target), output): ((u32, u32), Cell)| {
+        ensure!(
+            (source.max(target) as usize) < nodes,
+            "a prompt asks for a path from {source} to {target}, but the graph has {nodes} nodes; \
+             is it the graph that the prompts came from?"
+        );
+        Ok(((source, target), Walk::parse(&output.to_string(), nodes)))
+    };
+    queries.zip(cells(column(batch, "output")?)?).map(attempt).collect()
+}
+
+fn with_scores(generations: &RecordBatch, judged: &[Judgement]) -> Result<RecordBatch> {
+    let flags = |get: fn(&Judgement) -> bool| -> ArrayRef {
+        Arc::new(BooleanArray::from(judged.iter().map(get).collect::<Vec<_>>()))
+    };
+    let counts =
+        |get: fn(&Judgement) -> usize| integers(judged.iter().map(|walk| get(walk) as i64));
+    let ratios = |get: fn(&Judgement) -> Option<f64>| -> ArrayRef {
+        Arc::new(judged.iter().map(get).collect::<Float64Array>())
+    };
+    let scores = [
+        ("correct", flags(|walk| walk.correct)),
+        ("correct_strict", flags(|walk| walk.strictly_correct)),
+        ("shortest", flags(|walk| walk.shortest)),
+        ("steps", counts(|walk| walk.steps)),
+        ("false_edges", counts(|walk| walk.false_edges.len())),
+        ("unreachable_steps", counts(|walk| walk.false_edges_at(None))),
+        ("uncompressed_ratio", ratios(|walk| walk.uncompressed_ratio)),
+        ("length_ratio", ratios(|walk| walk.length_ratio)),
+    ];
+    let names = generations.schema_ref().fields().iter().map(|field| field.name().as_str());
+    let given = names.zip(generations.columns().iter().cloned());
+    let given = given.filter(|(name, _)| scores.iter().all(|(own, _)| own != name));
+    batch(given.chain(scores.clone()))
+}
+
+#[derive(Default)]
+struct Mean {
+    sum: f64,
+    count: u64,
+}
+
+impl Mean {
+    fn add(&mut self, value: impl Into<f64>) {
+        self.sum += value.into();
+        self.count += 1;
+    }
+
+    fn cell(&self) -> Cell {
+        (self.count > 0).then(|| self.sum / self.count as f64).into()
+    }
+}
+
+/// The running totals of one checkpoint.
+#[derive(Default)]
+struct Tally {
+    correct: Mean,
+    strict: Mean,
+    seen: Mean,
+    unseen: Mean,
+    shortest: Mean,
+    terminated: Mean,
+    arrived: Mean,
+    uncompressed: Mean,
+    length: Mean,
+    steps: usize,
+    false_edges: BTreeMap<((u32, u32), Option<u32>), usize>,
+}
+
+impl Tally {
+    fn add(&mut self, walk: &Judgement, seen: &Cell) {
+        self.correct.add(walk.correct);
+        self.strict.add(walk.strictly_correct);
+        match seen {
+            Cell::Bool(true) => self.seen.add(walk.correct),
+            Cell::Bool(false) => self.unseen.add(walk.correct),
+            _ => {}
+        }
+        self.shortest.add(walk.shortest);
+        self.terminated.add(walk.terminated);
+        self.arrived.add(walk.arrived);
+        walk.uncompressed_ratio.into_iter().for_each(|ratio| self.uncompressed.add(ratio));
+        walk.length_ratio.into_iter().for_each(|ratio| self.length.add(ratio));
+        self.steps += walk.steps;
+        walk.false_edges.iter().for_each(|edge| *self.false_edges.entry(*edge).or_default() += 1);
+    }
+
+    /// The row of metrics.parquet, less the checkpoint.
+    fn metrics(&self) -> Vec<Cell> {
+        let false_edges = |counted: fn(Option<u32>) -> bool| -> usize {
+            self.false_edges.iter().filter(|((_, hops), _)| counted(*hops)).map(|(_, n)| n).sum()
+        };
+        let all = false_edges(|_| true);
+        vec![
+            self.correct.count.into(),
+            self.correct.cell(),
+            self.strict.cell(),
+            self.seen.cell(),
+            self.unseen.cell(),
+            self.unseen.count.into(),
+            self.shortest.cell(),
+            self.terminated.cell(),
+            self.arrived.cell(),
+            self.steps.into(),
+            all.into(),
+            Mean { sum: all as f64, count: self.steps as u64 }.cell(),
+            false_edges(|hops| hops == Some(0)).into(),
+            false_edges(|hops| hops.is_none()).into(),
+            self.uncompressed.cell(),
+            self.length.cell(),
+        ]
+    }
+}
+
+fn write_tallies(tallies: &BTreeMap<[Cell; 2], Tally>, job: &Job) -> Result<()> {
+    let empty = |output: &Output| Table::new(output.columns.iter().map(|(name, _)| *name));
+    let (mut metrics, mut false_edges) = (empty(&Score::OUTPUTS[0]), empty(&Score::OUTPUTS[2]));
+    for (checkpoint, tally) in tallies {
+        metrics.rows.push([checkpoint.to_vec(), tally.metrics()].concat());
+        for (&((source, target), distance), &count) in &tally.false_edges {
+            let edge = [source.into(), target.into(), distance.into(), count.into()];
+            false_edges.rows.push([&checkpoint[..], &edge].concat());
+        }
+    }
+    metrics.write(&job.out().join("metrics.parquet"))?;
+    false_edges.write(&job.out().join("false_edges.parquet"))
+}

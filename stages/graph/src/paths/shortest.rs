@@ -1,0 +1,186 @@
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+use rand::Rng;
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
+use waymark_table::{BATCH_ROWS, Table, Writer, batch};
+
+use super::ranked::PathsFrom;
+use super::rows::{HOPS, NODES, Paths, SOURCE, TARGET};
+use crate::search::Successors;
+use crate::{GRAPH, Graph};
+
+/// The most nodes in a batch of paths, so that long paths take no more memory than short ones.
+const BATCH_NODES: usize = 1 << 19;
+
+/// Lists every shortest path between every pair of nodes, or a uniform sample of them.
+///
+/// Length is the number of edges; weights are ignored. An undirected path is listed both ways.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Shortest {
+    /// The fewest edges in a path.
+    #[schemars(range(min = 1))]
+    min_hops: u32,
+    /// The most edges in a path.
+    #[schemars(range(min = 1))]
+    max_hops: Option<u32>,
+    /// List only this many paths, drawn uniformly from all without replacement.
+    #[schemars(range(min = 1, max = 100_000_000))]
+    sample: Option<u64>,
+    /// The seed of the sample.
+    seed: u64,
+    /// The most paths to list. They are counted first, and more than this is an error.
+    #[schemars(range(min = 1))]
+    limit: u64,
+}
+
+impl Default for Shortest {
+    fn default() -> Self {
+        Self { min_hops: 1, max_hops: None, sample: None, seed: 0, limit: 200_000_000 }
+    }
+}
+
+impl Kind for Shortest {
+    const NAME: &'static str = "paths.shortest";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[Port::new("graph", GRAPH, "The graph.")];
+    const OUTPUTS: &'static [Output] = &[
+        Output::table(
+            "paths.parquet",
+            "One row a path, in order of source and then target.",
+            &[SOURCE, TARGET, HOPS, NODES],
+        ),
+        Output::table(
+            "summary.parquet",
+            "One row of counts.",
+            &[
+                ("paths", "The paths listed."),
+                ("available", "The paths that they were drawn from, as a float: it can be vast."),
+            ],
+        ),
+    ];
+    const NOT_IN_KEY: &'static [&'static str] = &["limit"];
+    const PARALLEL: bool = true;
+
+    fn check(&self, _: &Wiring) -> Result<(), ParamError> {
+        if self.max_hops.is_some_and(|max| max < self.min_hops) {
+            let message = format!("must be at least `min_hops`, which is {}", self.min_hops);
+            return Err(ParamError::at(["max_hops"], message));
+        }
+        if self.sample.is_some_and(|sample| sample > self.limit) {
+            let message = format!("must be at most `limit`, which is {}", self.limit);
+            return Err(ParamError::at(["sample"], message));
+        }
+        Ok(())
+    }
+}
+
+/// The result of counting.
+struct Census {
+    /// The rank of each source's first path, and then the number of paths.
+    starts: Vec<u128>,
+    max_hops: u32,
+}
+
+impl Run for Shortest {
+    fn run(&self, job: &Job) -> Result<()> {
+        let successors = Graph::read(job.input("graph")?)?.successors();
+        let Census { starts, max_hops } = self.count(&successors, job)?;
+        let available = starts[starts.len() - 1];
+        ensure!(available > 0, "the graph has no shortest path of {} hops or more", self.min_hops);
+        let sample = self.sample.filter(|sample| u128::from(*sample) < available);
+        let drawn = sample.map(|sample| draw_ranks(available, sample, self.seed));
+        let rows = drawn.as_ref().map_or(available as usize, Vec::len);
+        let rank = |row: usize| drawn.as_ref().map_or(row as u128, |ranks| ranks[row]);
+
+        // A sample's rows cost a search each at worst, so it is shared out in smaller parts.
+        let most_rows = if drawn.is_some() { BATCH_ROWS / 8 } else { BATCH_ROWS };
+        let batch_rows = (BATCH_NODES / (max_hops as usize + 1)).clamp(1, most_rows);
+        let list = |from: &mut PathsFrom, first: usize| {
+            let ranks: Vec<u128> = (first..rows.min(first + batch_rows)).map(rank).collect();
+            let mut paths = Paths::default();
+            let mut rest = &ranks[..];
+            while let Some(next) = rest.first() {
+                let source = starts.partition_point(|start| start <= next) - 1;
+                let own;
+                (own, rest) =
+                    rest.split_at(rest.partition_point(|rank| *rank < starts[source + 1]));
+                let own = own.iter().map(|rank| rank - starts[source]);
+                from.find(source as u32, own, |path| paths.push(path));
+            }
+            batch(paths.columns())
+        };
+
+        let schema = batch(Paths::default().columns())?.schema();
+        let mut writer = Writer::create(job.out().join("paths.parquet"), schema)?;
+        let mut ready = Vec::new();
+        let wave = 2 * job.threads().max(1) * batch_rows;
+        for first in (0..rows).step_by(wave) {
+            let firsts = (first..rows.min(first + wave)).into_par_iter().step_by(batch_rows);
+            let (written, next) = rayon::join(
+                || ready.iter().try_for_each(|batch| writer.write(batch)),
+                || firsts.map_init(|| self.paths_from(&successors), list).collect::<Result<_>>(),
+            );
+            ready = written.and(next)?;
+            job.progress(rows.min(first + wave) as u64, rows as u64, || "listing".to_owned());
+        }
+        ready.iter().try_for_each(|batch| writer.write(batch))?;
+        writer.finish()?;
+        Table::of_row([("paths", rows.into()), ("available", (available as f64).into())])
+            .write(&job.out().join("summary.parquet"))
+    }
+}
+
+impl Shortest {
+    fn paths_from<'a>(&self, successors: &'a Successors) -> PathsFrom<'a> {
+        PathsFrom::new(successors, self.min_hops..=self.max_hops.unwrap_or(u32::MAX))
+    }
+
+    /// Counts the paths, and stops as soon as they are too many.
+    fn count(&self, successors: &Successors, job: &Job) -> Result<Census> {
+        const SOURCES: usize = 16;
+        let nodes = successors.node_count();
+        let mut workers: Vec<_> =
+            (0..job.threads().max(1)).map(|_| self.paths_from(successors)).collect();
+        let mut census = Census { starts: vec![0], max_hops: 0 };
+        let mut total = 0_u128;
+        for first in (0..nodes).step_by(workers.len() * SOURCES) {
+            let counts = workers.par_iter_mut().enumerate().flat_map_iter(|(worker, from)| {
+                let sources = (first + worker * SOURCES..nodes).take(SOURCES);
+                sources.map(|source| from.count(source as u32))
+            });
+            for (paths, hops) in counts.collect::<Vec<_>>() {
+                total = total.saturating_add(paths);
+                census.starts.push(total);
+                census.max_hops = census.max_hops.max(hops);
+            }
+            ensure!(
+                self.sample.is_some() || total <= self.limit.into(),
+                "the graph has more than {} shortest paths; draw some with `sample`, lower \
+                 `max_hops`, or raise `limit`",
+                self.limit
+            );
+            ensure!(total < u128::MAX, "the shortest paths are too many to count; set `max_hops`");
+            job.progress(first as u64, nodes as u64, || "counting".to_owned());
+        }
+        Ok(census)
+    }
+}
+
+/// `amount` distinct numbers below `total`, in order, by Floyd's method.
+fn draw_ranks(total: u128, amount: u64, seed: u64) -> Vec<u128> {
+    let mut random = crate::random(seed, 1);
+    let mut drawn = HashSet::new();
+    for top in total - u128::from(amount)..total {
+        if !drawn.insert(random.random_range(0..=top)) {
+            drawn.insert(top);
+        }
+    }
+    let mut ranks: Vec<u128> = drawn.into_iter().collect();
+    ranks.sort_unstable();
+    ranks
+}
