@@ -1,0 +1,156 @@
+//! The `claims` kind.
+
+mod claim;
+mod finding;
+mod measure;
+mod quantity;
+mod verdict;
+
+use anyhow::{Context, Result};
+use arrow_schema::DataType::{self, Float64, Int64, Utf8};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, TABLE, Wiring};
+use waymark_table::{Cell, Table};
+
+use self::claim::Claim;
+use self::finding::Finding;
+pub use self::verdict::{NOT_JUDGED, Verdict};
+use crate::params::{default_confidence, first_repeat};
+use crate::tables::{self, Tables};
+use crate::words::number;
+
+pub const COLUMNS: &[(&str, &str)] = &[
+    ("claim", "The claim's `id`."),
+    ("statement", "What is claimed."),
+    ("paper", "The paper's figure, as text."),
+    ("quantity", "What was measured, in words."),
+    ("test", "The test, in words."),
+    ("verdict", "`reproduced`, `not reproduced`, `inconclusive` or `not judged`."),
+    ("expected", "The accepted verdicts, joined by `or`. Null where none is enforced."),
+    ("note", "Why there is no value or interval, and any other fault of the data."),
+    ("value", "The mean over replicates. Null if any of them has no value."),
+    ("low", "The lower end of the Student t interval, or the value itself if it is exact."),
+    ("high", "The upper end."),
+    ("confidence", "The interval's confidence level. Null for an exact quantity."),
+    ("test_low", "The lower end of the range that passes, if it has one."),
+    ("test_high", "The upper end of the range that passes, if it has one."),
+    ("n", "The number of replicates."),
+    ("replicates", "Their names, such as `seed=0`."),
+    ("values", "Their values, in the same order."),
+];
+
+/// Tests statements against tables, across seeds. A claim is `reproduced` if its whole Student t
+/// interval passes its test, `not reproduced` if all of it fails, and else `inconclusive`.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Claims {
+    /// The claims, in the order in which they are shown.
+    #[schemars(length(min = 1))]
+    claims: Vec<Claim>,
+    /// The confidence level of the intervals.
+    #[serde(default = "default_confidence")]
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    confidence: f64,
+    /// Whether to give verdicts. Turn it off for a run too small to mean anything: what can be
+    /// measured still is, and every verdict is `not judged`.
+    #[serde(default = "yes")]
+    judge: bool,
+    /// Whether a verdict that `expect` does not list fails the run. Turn it off for a profile
+    /// whose verdicts are not known.
+    #[serde(default = "yes")]
+    enforce: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Kind for Claims {
+    const NAME: &'static str = "claims";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] =
+        &[Port::many(TABLE, "The tables that the claims read: Parquet, CSV or JSONL.")];
+    const OUTPUTS: &'static [Output] =
+        &[Output::table("claims.parquet", "One row a claim.", COLUMNS)];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        let at = |index: usize, error: ParamError| error.under(index).under("claims");
+        let ids: Vec<_> = self.claims.iter().map(|claim| &claim.id).collect();
+        if let Some(index) = first_repeat(&ids) {
+            return Err(at(
+                index,
+                ParamError::at(["id"], format!("two claims are `{}`", ids[index])),
+            ));
+        }
+        let mut claims = self.claims.iter().enumerate();
+        claims.try_for_each(|(index, claim)| claim.check(inputs).map_err(|error| at(index, error)))
+    }
+}
+
+impl Run for Claims {
+    fn run(&self, job: &Job) -> Result<()> {
+        let inputs = tables::read_all(job)?;
+        let mut table = Table::new(COLUMNS.iter().map(|column| column.0));
+        for claim in &self.claims {
+            let row = self.row(claim, &inputs, job);
+            table.rows.push(row.with_context(|| format!("claim `{}`", claim.id))?);
+        }
+        let lists = [Utf8, Float64].map(|item| DataType::new_list(item, true));
+        let types = [vec![Utf8; 8], vec![Float64; 6], vec![Int64], lists.into()].concat();
+        tables::write(&table, &types, &job.out().join("claims.parquet"))
+    }
+}
+
+impl Claims {
+    fn row(&self, claim: &Claim, inputs: &Tables, job: &Job) -> Result<Vec<Cell>> {
+        let Finding { quantity, replicates, value, interval, mut notes } =
+            Finding::of(claim, inputs, self.confidence, self.judge)?;
+        notes.iter().for_each(|note| job.warn(format!("claim `{}`: {note}", claim.id)));
+        if value.is_some() && interval.is_none() {
+            notes.push("one run gives no interval".to_owned());
+        }
+
+        let test = claim.test()?;
+        let verdict = interval.map_or(Verdict::Inconclusive, |interval| test.judge(interval));
+        let accepted: Vec<_> = claim.expect.iter().map(|verdict| verdict.name()).collect();
+        let enforced = self.judge && self.enforce && !accepted.is_empty();
+        let expected = enforced.then(|| accepted.join(" or "));
+        if let Some(expected) = expected.as_ref().filter(|_| !claim.expect.contains(&verdict)) {
+            let found = match interval {
+                Some((low, high)) if low == high => format!("the value is {}", number(low, 6)),
+                Some((low, high)) => {
+                    format!("the interval is {} to {}", number(low, 4), number(high, 4))
+                }
+                None => notes.join("; "),
+            };
+            let (id, verdict) = (&claim.id, verdict.name());
+            job.unmet(format!(
+                "claim `{id}` is {verdict}, but should be {expected}: the test is {test}, and {found}"
+            ));
+        }
+
+        let (low, high) = interval.unzip();
+        let (test_low, test_high) = test.ends();
+        let (names, values): (Vec<_>, Vec<_>) = replicates.into_iter().unzip();
+        Ok(vec![
+            claim.id.as_str().into(),
+            claim.statement.trim().into(),
+            claim.paper.as_ref().map(|paper| paper.0.to_string()).into(),
+            quantity.into(),
+            test.to_string().into(),
+            if self.judge { verdict.name() } else { NOT_JUDGED }.into(),
+            expected.into(),
+            (!notes.is_empty()).then(|| notes.join("; ")).into(),
+            value.into(),
+            low.into(),
+            high.into(),
+            (!claim.exact).then_some(self.confidence).into(),
+            test_low.into(),
+            test_high.into(),
+            names.len().into(),
+            names.into(),
+            values.into(),
+        ])
+    }
+}

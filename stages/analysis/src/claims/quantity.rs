@@ -1,0 +1,154 @@
+//! From a table to one number a replicate.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use waymark_kind::{ParamError, Wiring};
+use waymark_table::{Cell, Table};
+
+use super::measure::{Gap, Measure};
+use crate::filter::Filter;
+use crate::tables::{finite, pick, positions, telling_column};
+use crate::words::{assignments, label};
+
+/// One side of a claim.
+#[derive(Debug, PartialEq)]
+pub struct Quantity<'a> {
+    pub table: &'a str,
+    pub filter: Filter,
+    pub value: &'a str,
+    pub measure: Option<Measure>,
+    pub along: &'a str,
+    pub level: f64,
+}
+
+/// A quantity's value in each replicate, or why it has none there.
+#[derive(Default)]
+pub struct Measured {
+    pub values: BTreeMap<Vec<Cell>, Result<f64, String>>,
+    /// What a reader should know of the rows behind the values, or of why there are none.
+    pub notes: Vec<String>,
+}
+
+impl Quantity<'_> {
+    pub fn check(&self, inputs: &Wiring, across: &[String]) -> Result<(), ParamError> {
+        self.filter.check(inputs, self.table)?;
+        inputs.require_column(self.table, self.value, ["value"])?;
+        if self.measure.is_some() {
+            inputs.require_column(self.table, self.along, ["along"])?;
+        }
+        across.iter().try_for_each(|name| inputs.require_column(self.table, name, ["across"]))
+    }
+
+    pub fn describe(&self, name_table: bool) -> String {
+        let measured =
+            self.measure.map(|measure| measure.describe(self.value, self.along, self.level));
+        let mut text = measured.unwrap_or_else(|| self.value.to_owned());
+        if name_table {
+            text += &format!(" in {}", self.table);
+        }
+        if !self.filter.is_empty() {
+            text += &format!(" ({})", self.filter);
+        }
+        text
+    }
+
+    pub fn measure(&self, table: &Table, across: &[String]) -> Result<Measured> {
+        let (replicate, value) = (positions(table, across)?, table.column(self.value)?);
+        let along = self.measure.map(|_| table.column(self.along)).transpose()?;
+        let (rows, complaint) = self.filter.select(table)?;
+
+        let mut curves = BTreeMap::<Vec<Cell>, BTreeMap<&Cell, &[Cell]>>::new();
+        for row in rows {
+            let place = along.map_or(&Cell::Null, |along| &row[along]);
+            let curve = curves.entry(pick(row, &replicate)).or_default();
+            if let Some(twin) = curve.insert(place, row) {
+                bail!(self.ambiguity(table, twin, row, replicate.iter().copied().chain(along)));
+            }
+        }
+
+        let mut measured =
+            Measured { notes: complaint.into_iter().collect(), ..Measured::default() };
+        let mut spans =
+            curves.values().map(|curve| (curve.keys().next(), curve.keys().next_back()));
+        if spans.next().is_some_and(|first| spans.any(|span| span != first)) {
+            measured
+                .notes
+                .push(format!("the replicates cover different ranges of `{}`", self.along));
+        }
+        for (key, curve) in curves {
+            let place = |cell| match self.measure {
+                Some(measure) if measure.needs_order() => finite(cell, self.along)?
+                    .with_context(|| format!("`{}` is null or not finite in a row", self.along)),
+                _ => Ok(0.0),
+            };
+            let points =
+                curve.iter().map(|(at, row)| Ok((place(at)?, finite(&row[value], self.value)?)));
+            let points = points.collect::<Result<Vec<_>>>()?;
+            let result = self.measure.unwrap_or(Measure::Last).of(&points, self.level);
+            let places: Vec<&Cell> = curve.into_keys().collect();
+            measured.values.insert(key, result.map_err(|gap| self.explain(&gap, &places)));
+        }
+        Ok(measured)
+    }
+
+    fn explain(&self, gap: &Gap, places: &[&Cell]) -> String {
+        let Self { value, along, level, .. } = self;
+        match gap {
+            Gap::Missing(_) if self.measure.is_none() => format!("`{value}` is null or not finite"),
+            Gap::Missing(index) => {
+                format!("`{value}` is null or not finite at {along}={}", label(places[*index]))
+            }
+            Gap::NeverCrosses => format!("`{value}` never comes to {level}"),
+            Gap::OnePoint => format!("the measure needs more than one `{along}`"),
+        }
+    }
+
+    fn ambiguity(
+        &self,
+        table: &Table,
+        a: &[Cell],
+        b: &[Cell],
+        key: impl Iterator<Item = usize>,
+    ) -> String {
+        let (names, cells): (Vec<_>, Vec<_>) =
+            key.map(|at| (table.columns[at].clone(), &a[at])).unzip();
+        let which = match names.is_empty() {
+            true => "several rows match".to_owned(),
+            false => format!("several rows have {}", assignments(&names, cells)),
+        };
+        let advice = match telling_column(table, a, b) {
+            None => "they are copies of one row".to_owned(),
+            Some(name) if name == self.along => {
+                format!("they differ in `{name}`: pick one in `where`, or give a `measure`")
+            }
+            Some(name) if name == self.value => {
+                "no column before the value tells them apart: see `where` and `across`".to_owned()
+            }
+            Some(name) => {
+                format!("they differ in `{name}`: pick one in `where`, or add it to `across`")
+            }
+        };
+        format!("{which}, and {advice}")
+    }
+}
+
+impl Measured {
+    /// The differences, replicate by replicate. Fails, naming one, if some have no partner.
+    pub fn minus(mut self, other: Self, across: &[String]) -> Result<Self, String> {
+        let mut keys = self.values.keys().chain(other.values.keys());
+        let paired = |key| self.values.contains_key(key) && other.values.contains_key(key);
+        if let Some(lone) = keys.find(|key| !paired(*key)) {
+            return Err(format!(
+                "{} has rows on only one side of `minus`",
+                assignments(across, lone)
+            ));
+        }
+        for (own, other) in self.values.values_mut().zip(other.values.into_values()) {
+            *own = own.clone().and_then(|own| Ok(own - other?));
+        }
+        self.notes.extend(other.notes);
+        self.notes.dedup();
+        Ok(self)
+    }
+}

@@ -1,0 +1,279 @@
+//! The `where:` of a summary, claim, plot or table.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use anyhow::Result;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+use waymark_kind::{ParamError, Wiring, parse};
+use waymark_table::{Cell, Table};
+
+use crate::params::{List, Scalar};
+use crate::words::{label, quoted};
+
+/// How many of a column's values a message shows.
+const EXAMPLES: usize = 8;
+
+/// Conditions by column, all of which a row must meet.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Filter(BTreeMap<String, Condition>);
+
+/// A value and a list are short for `in`. The long form goes into the key, where a bare null
+/// would be dropped.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(transparent)]
+struct Condition(Comparisons);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Comparisons {
+    /// One of these values.
+    #[serde(default, rename = "in", skip_serializing_if = "List::is_empty")]
+    among: List<Scalar>,
+    /// None of these values. `not: null` drops nulls and NaNs.
+    #[serde(default, skip_serializing_if = "List::is_empty")]
+    not: List<Scalar>,
+    /// This or more.
+    at_least: Option<f64>,
+    /// This or less.
+    at_most: Option<f64>,
+    /// More than this.
+    above: Option<f64>,
+    /// Less than this.
+    below: Option<f64>,
+}
+
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        let long = if value.is_object() { value } else { json!({"in": value}) };
+        let comparisons = parse(&long).map_err(|error| D::Error::custom(error.message))?;
+        if comparisons == Comparisons::default() {
+            return Err(D::Error::custom("give a value, a list of values or a comparison"));
+        }
+        Ok(Self(comparisons))
+    }
+}
+
+impl JsonSchema for Condition {
+    fn schema_name() -> Cow<'static, str> {
+        "Condition".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let short = generator.subschema_for::<List<Scalar>>();
+        json_schema!({"anyOf": [short, generator.subschema_for::<Comparisons>()]})
+    }
+}
+
+/// `wanted` as the column of `cell` would store it: 0.1 in single precision is not 0.1.
+fn as_stored(wanted: f64, cell: &Cell) -> f64 {
+    let single = f64::from(wanted as f32);
+    if matches!(cell, Cell::Float(value) if *value == single && single.fract() != 0.0) {
+        single
+    } else {
+        wanted
+    }
+}
+
+fn is(cell: &Cell, wanted: &Scalar) -> bool {
+    match (cell, &wanted.0) {
+        (Cell::Float(value), Cell::Null) => value.is_nan(),
+        (Cell::Float(value), Cell::Float(wanted)) => *value == as_stored(*wanted, cell),
+        (_, wanted) => cell == wanted,
+    }
+}
+
+/// A wanted value in words. Text is quoted only where it would be taken for something else.
+fn wording(cell: &Cell) -> String {
+    let deceptive = |text: &str| text.is_empty() || serde_json::from_str::<Value>(text).is_ok();
+    if cell.as_str().is_some_and(deceptive) { quoted(cell) } else { label(cell) }
+}
+
+impl Comparisons {
+    fn hold(&self, cell: &Cell) -> bool {
+        let meets = |bound: Option<f64>, test: fn(&f64, &f64) -> bool| {
+            bound.is_none_or(|bound| {
+                cell.as_f64().is_some_and(|x| test(&x, &as_stored(bound, cell)))
+            })
+        };
+        (self.among.is_empty() || self.among.iter().any(|wanted| is(cell, wanted)))
+            && !self.not.iter().any(|unwanted| is(cell, unwanted))
+            && meets(self.at_least, f64::ge)
+            && meets(self.at_most, f64::le)
+            && meets(self.above, f64::gt)
+            && meets(self.below, f64::lt)
+    }
+
+    fn describe(&self, column: &str) -> Vec<String> {
+        let values = |one: &str, many: &str, list: &[Scalar]| {
+            let labels: Vec<_> = list.iter().map(|value| wording(&value.0)).collect();
+            match &labels[..] {
+                [] => None,
+                [only] => Some(format!("{column} {one} {only}")),
+                _ => Some(format!("{column} {many} [{}]", labels.join(", "))),
+            }
+        };
+        let bounds =
+            [("≥", self.at_least), (">", self.above), ("≤", self.at_most), ("<", self.below)];
+        let bounds = bounds.map(|(sign, bound)| Some(format!("{column} {sign} {}", bound?)));
+        let lists = [values("=", "in", &self.among), values("≠", "not in", &self.not)];
+        lists.into_iter().chain(bounds).flatten().collect()
+    }
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    /// This filter, with `other`'s conditions in place of its own on the same columns.
+    pub fn overridden_by(&self, other: &Self) -> Self {
+        Self(self.0.clone().into_iter().chain(other.0.clone()).collect())
+    }
+
+    pub fn check(&self, inputs: &Wiring, port: &str) -> Result<(), ParamError> {
+        self.columns().try_for_each(|column| {
+            let found = inputs.require_column(port, column, ["where", column]);
+            found.map_err(|error| ParamError { in_key: true, ..error })
+        })
+    }
+
+    /// A sieve for rows with the columns of `table`.
+    pub fn sieve(&self, table: &Table) -> Result<Sieve<'_>> {
+        let meshes = self.0.iter().map(|(name, Condition(tests))| {
+            let (position, unseen) = (table.column(name)?, tests.among.iter().collect());
+            Ok(Mesh { name, position, tests, unseen, examples: BTreeSet::new(), passed: false })
+        });
+        Ok(Sieve { filter: self, meshes: meshes.collect::<Result<_>>()?, seen: 0, kept: 0 })
+    }
+
+    /// The rows of `table` that pass, and what the user should know of the match.
+    pub fn select<'t>(&self, table: &'t Table) -> Result<(Vec<&'t [Cell]>, Option<String>)> {
+        let mut sieve = self.sieve(table)?;
+        let rows = table.rows.iter().map(Vec::as_slice).filter(|row| sieve.keeps(row)).collect();
+        Ok((rows, sieve.complaint()))
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = self.0.iter().flat_map(|(column, condition)| condition.0.describe(column));
+        f.write_str(&parts.collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// A filter at work on a stream of rows. It remembers enough to explain a poor match.
+pub struct Sieve<'a> {
+    filter: &'a Filter,
+    meshes: Vec<Mesh<'a>>,
+    seen: usize,
+    kept: usize,
+}
+
+struct Mesh<'a> {
+    name: &'a str,
+    position: usize,
+    tests: &'a Comparisons,
+    unseen: Vec<&'a Scalar>,
+    examples: BTreeSet<Cell>,
+    passed: bool,
+}
+
+impl Mesh<'_> {
+    fn holdings(&self) -> String {
+        let shown: Vec<_> = self.examples.iter().take(EXAMPLES).map(quoted).collect();
+        let more = if self.examples.len() > EXAMPLES { " and more" } else { "" };
+        format!("`{}` holds {}{more}", self.name, shown.join(", "))
+    }
+}
+
+impl Sieve<'_> {
+    pub fn keeps(&mut self, row: &[Cell]) -> bool {
+        let mut keep = true;
+        for mesh in &mut self.meshes {
+            let cell = &row[mesh.position];
+            if mesh.examples.len() <= EXAMPLES && !mesh.examples.contains(cell) {
+                mesh.examples.insert(cell.clone());
+            }
+            mesh.unseen.retain(|wanted| !is(cell, wanted));
+            let holds = mesh.tests.hold(cell);
+            mesh.passed |= holds;
+            keep &= holds;
+        }
+        self.seen += 1;
+        self.kept += usize::from(keep);
+        keep
+    }
+
+    /// Why no row was kept, or else a listed value that no row has, which is probably a slip.
+    pub fn complaint(&self) -> Option<String> {
+        if self.seen == 0 {
+            return Some("the table has no rows".to_owned());
+        }
+        if self.kept == 0 {
+            let cause = self.meshes.iter().find(|mesh| !mesh.passed).map(Mesh::holdings);
+            let cause = cause.unwrap_or("each condition is met, but never in one row".to_owned());
+            return Some(format!("no row has {}: {cause}", self.filter));
+        }
+        self.meshes.iter().find_map(|mesh| {
+            let absent = quoted(&mesh.unseen.first()?.0);
+            Some(format!("no row has {} = {absent}: {}", mesh.name, mesh.holdings()))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn select(filter: Value) -> (Vec<String>, Option<String>) {
+        let row = |name: &str, x: Cell| vec![name.into(), x];
+        let rows = vec![
+            row("a", 1.0.into()),
+            row("b", f64::from(0.1f32).into()),
+            row("c", Cell::Null),
+            row("d", f64::NAN.into()),
+        ];
+        let table = Table { rows, ..Table::new(["name", "x"]) };
+        let filter: Filter = parse(&filter).unwrap();
+        assert_eq!(parse::<Filter>(&json!(filter)).unwrap(), filter);
+        let (rows, complaint) = filter.select(&table).unwrap();
+        (rows.iter().map(|row| row[0].to_string()).collect(), complaint)
+    }
+
+    #[test]
+    fn each_form_keeps_its_rows() {
+        let cases = [
+            (json!({"x": 1}), "a"),
+            (json!({"x": 0.1}), "b"),
+            (json!({"x": null}), "cd"),
+            (json!({"x": {"not": null}}), "ab"),
+            (json!({"x": {"at_most": 0.1}}), "b"),
+            (json!({"x": {"above": 0.1, "at_most": 1}}), "a"),
+            (json!({"x": {"at_least": 0, "below": 1}}), "b"),
+            (json!({"name": ["a", "c"], "x": {"not": 1}}), "c"),
+        ];
+        for (filter, expected) in cases {
+            let (names, complaint) = select(filter.clone());
+            assert_eq!((names.concat().as_str(), complaint), (expected, None), "{filter}");
+        }
+    }
+
+    #[test]
+    fn a_poor_match_is_explained() {
+        let complaint = |filter| select(filter).1.unwrap();
+        assert_eq!(complaint(json!({"x": 7})), "no row has x = 7: `x` holds null, 0.1, 1, NaN");
+        assert!(complaint(json!({"name": ["a", "z"]})).starts_with("no row has name = \"z\""));
+        assert!(complaint(json!({"name": "b", "x": 1})).ends_with("never in one row"));
+    }
+}

@@ -1,0 +1,73 @@
+//! What a report says, apart from how it is written.
+//!
+//! Every string here is plain text, but for the pictures. Only `html` and `markdown` make markup of
+//! it, so no other code has to remember to escape.
+
+use super::verdicts::Judged;
+
+pub enum Block {
+    Heading(String),
+    Subheading(String),
+    Paragraph(String),
+    /// A line of small print.
+    Note(String),
+    Bullets(Vec<String>),
+    Grid(Grid),
+    Verdicts(Vec<Judged>),
+    Figures(Vec<Figure>),
+    Diagram {
+        svg: String,
+        mermaid: String,
+    },
+    /// Blocks that are hidden until the reader asks for them.
+    Fold(String, Vec<Block>),
+    /// A place that is filled in the copy under `results/`.
+    Slot(Slot),
+}
+
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Study,
+    Provenance,
+}
+
+impl Slot {
+    /// A comment in both formats. Text cannot forge it, as both escape `<`.
+    pub fn marker(self) -> &'static str {
+        match self {
+            Self::Study => "<!-- waymark:study -->\n",
+            Self::Provenance => "<!-- waymark:provenance -->\n",
+        }
+    }
+}
+
+pub struct Grid {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Grid {
+    /// Whether the column holds figures, with or without a unit, which are set to the right.
+    pub fn is_numeric(&self, column: usize) -> bool {
+        let figure = |cell: &String| {
+            let (amount, unit) = cell.split_once(' ').unwrap_or((cell, "s"));
+            amount.parse::<f64>().is_ok() && ["s", "min", "h"].contains(&unit)
+        };
+        self.rows.iter().map(|row| &row[column]).all(|cell| cell.is_empty() || figure(cell))
+    }
+}
+
+pub struct Figure {
+    /// The name of its file under `plots/`.
+    pub file: String,
+    pub title: String,
+    pub svg: String,
+    pub caption: String,
+}
+
+/// One paragraph for each run of lines in `text`.
+pub fn paragraphs(text: &str) -> Vec<Block> {
+    let lines: Vec<&str> = text.lines().map(str::trim).collect();
+    let runs = lines.split(|line| line.is_empty()).filter(|run| !run.is_empty());
+    runs.map(|run| Block::Paragraph(run.join(" "))).collect()
+}

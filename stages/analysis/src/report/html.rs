@@ -1,0 +1,104 @@
+//! A report as one self-contained page.
+
+use super::document::{Block, Figure, Grid};
+use super::escape::xml;
+use super::verdicts::Judged;
+
+pub fn page(title: &str, body: &[Block]) -> String {
+    let (title, style, body) = (xml(title), include_str!("style.css"), blocks(body));
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+{style}</style>
+</head>
+<body>
+<main>
+<h1>{title}</h1>
+{body}</main>
+</body>
+</html>
+"#
+    )
+}
+
+pub fn blocks(blocks: &[Block]) -> String {
+    blocks.iter().map(block).collect()
+}
+
+/// An element with `class`, if one is given, around markup.
+fn wrap(name: &str, class: &str, markup: &str) -> String {
+    match class {
+        "" => format!("<{name}>{markup}</{name}>\n"),
+        _ => format!("<{name} class=\"{class}\">{markup}</{name}>\n"),
+    }
+}
+
+/// An element around text.
+fn tag(name: &str, class: &str, text: &str) -> String {
+    wrap(name, class, &xml(text))
+}
+
+fn each<T>(items: impl IntoIterator<Item = T>, markup: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(markup).collect()
+}
+
+fn block(block: &Block) -> String {
+    match block {
+        Block::Heading(text) => tag("h2", "", text),
+        Block::Subheading(text) => tag("h3", "", text),
+        Block::Paragraph(text) => tag("p", "", text),
+        Block::Note(text) => tag("p", "note", text),
+        Block::Bullets(items) => wrap("ul", "", &each(items, |item| tag("li", "", item))),
+        Block::Grid(table) => wrap("div", "scroll", &grid(table)),
+        Block::Verdicts(claims) => wrap("div", "claims", &each(claims, claim)),
+        Block::Figures(figures) => wrap("div", "figures", &each(figures, figure)),
+        Block::Diagram { svg, .. } => wrap("div", "diagram", svg),
+        Block::Fold(summary, inner) => {
+            wrap("details", "", &(tag("summary", "", summary) + &blocks(inner)))
+        }
+        Block::Slot(slot) => slot.marker().to_owned(),
+    }
+}
+
+fn grid(grid: &Grid) -> String {
+    let numeric: Vec<_> = (0..grid.header.len()).map(|column| grid.is_numeric(column)).collect();
+    let row = |name: &str, cells: &[String]| {
+        let cells = each(cells.iter().zip(&numeric), |(cell, numeric)| match numeric {
+            true => tag(name, "figure", cell),
+            false => tag(name, if cell.len() > 40 { "long" } else { "" }, cell),
+        });
+        wrap("tr", "", &cells)
+    };
+    let body = wrap("tbody", "", &each(&grid.rows, |cells| row("td", cells)));
+    wrap("table", "", &(wrap("thead", "", &row("th", &grid.header)) + &body))
+}
+
+fn figure(figure: &Figure) -> String {
+    let caption = (!figure.caption.is_empty()).then(|| tag("figcaption", "note", &figure.caption));
+    wrap("figure", "", &(figure.svg.clone() + &caption.unwrap_or_default()))
+}
+
+fn claim(claim: &Judged) -> String {
+    let mut words = tag("span", "badge", &claim.verdict) + &tag("h3", "", &claim.statement);
+    words += &each(claim.surprise(), |surprise| tag("p", "surprise", &surprise));
+    let facts = [
+        ("Measure", claim.quantity.clone()),
+        ("Test", claim.test.clone()),
+        ("Paper", claim.paper.clone()),
+        ("Runs", claim.runs()),
+        ("Note", claim.note.clone()),
+    ];
+    let facts = facts.iter().filter(|(_, fact)| !fact.is_empty());
+    words +=
+        &wrap("dl", "", &each(facts, |(name, fact)| tag("dt", "", name) + &tag("dd", "", fact)));
+    let figures = tag("p", "value", &claim.measured()) + &tag("p", "note", &claim.spread());
+    let figures = figures + &claim.gauge().unwrap_or_default();
+    let class = format!("claim {}", claim.style().0);
+    wrap("article", &class, &(wrap("div", "", &words) + &wrap("div", "result", &figures)))
+}

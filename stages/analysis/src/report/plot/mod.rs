@@ -1,0 +1,233 @@
+//! A plot as the manifest declares it.
+
+mod axis;
+mod frame;
+mod heatmap;
+mod marks;
+mod series;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{ParamError, Wiring};
+use waymark_table::Table;
+
+use self::series::Data;
+use super::document::Figure;
+use crate::filter::Filter;
+use crate::params::{List, default_confidence, refuse};
+
+/// The ends of an axis. One that is null follows the data.
+type Limits = [Option<f64>; 2];
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Plot {
+    /// The name of its file under `plots/`: letters, digits, `-` and `_`. By default, its title.
+    id: Option<String>,
+    /// Its heading. By default, what it shows.
+    title: Option<String>,
+    /// How the rows are drawn.
+    #[serde(default, rename = "type")]
+    shape: Shape,
+    /// The input to plot. It may be left out when the stage has one besides claims.
+    pub table: Option<String>,
+    /// The rows to keep, as in `table.summary`.
+    #[serde(default, rename = "where")]
+    filter: Filter,
+    /// The column on the horizontal axis.
+    x: String,
+    /// The column on the vertical axis, or several, each as its own series.
+    #[serde(default)]
+    y: List<String>,
+    /// The columns that split the rows into series. In a heat map, the column of values.
+    #[serde(default)]
+    color: List<String>,
+    /// What a line's band or a bar's whisker shows of the rows that share an x.
+    #[serde(default)]
+    band: Band,
+    /// The confidence level of `band: interval`.
+    #[serde(default = "default_confidence")]
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    confidence: f64,
+    /// Two columns that hold the band's ends already, such as `[low, high]` of a summary.
+    bounds: Option<[String; 2]>,
+    /// The number of a histogram's bins. By default, from the number of rows.
+    #[schemars(range(min = 1, max = 1000))]
+    bins: Option<usize>,
+    /// The horizontal axis's label. By default, its column.
+    x_label: Option<String>,
+    /// The vertical axis's label. By default, its column.
+    y_label: Option<String>,
+    /// Whether the horizontal axis is logarithmic.
+    #[serde(default)]
+    x_log: bool,
+    /// Whether the vertical axis is logarithmic.
+    #[serde(default)]
+    y_log: bool,
+    /// The horizontal axis's ends, as `[low, high]`. One that is null follows the data.
+    #[serde(default)]
+    x_limits: Limits,
+    /// The vertical axis's ends.
+    #[serde(default)]
+    y_limits: Limits,
+    /// The ends of a heat map's colour scale.
+    #[serde(default)]
+    color_limits: Limits,
+    /// Values of x to mark with a dashed line.
+    #[serde(default)]
+    x_lines: List<f64>,
+    /// Values of y to mark with a dashed line, such as a chance level.
+    #[serde(default)]
+    y_lines: List<f64>,
+    /// Words to put under it.
+    #[serde(default)]
+    caption: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Shape {
+    /// The mean at each x, joined up, with a band.
+    #[default]
+    Line,
+    /// The mean at each x as a bar, with a whisker.
+    Bar,
+    /// A dot for each row.
+    Scatter,
+    /// The mean of `color` at each x and y.
+    Heatmap,
+    /// The share of each series' rows in equal bins of x.
+    Histogram,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Band {
+    /// The Student t interval of the mean.
+    #[default]
+    Interval,
+    /// The least to the greatest value.
+    Range,
+    /// One standard deviation either way.
+    Sd,
+    /// Nothing.
+    None,
+}
+
+/// Each plot's `id`, or else one made from its title and kept apart from the others by a number.
+pub fn ids(plots: &[Plot]) -> Vec<String> {
+    let mut taken: Vec<_> =
+        plots.iter().flat_map(|plot| &plot.id).map(|id| id.to_lowercase()).collect();
+    let mut invent = |plot: &Plot| {
+        let title = plot.title().to_lowercase();
+        let words =
+            title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let stem: String = words.take(8).collect::<Vec<_>>().join("-").chars().take(80).collect();
+        let stem = if stem.is_empty() { "plot".to_owned() } else { stem };
+        let mut choices = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
+        let id = choices.find(|id| !taken.contains(id)).expect("the choices never end");
+        taken.push(id.clone());
+        id
+    };
+    plots.iter().map(|plot| plot.id.clone().unwrap_or_else(|| invent(plot))).collect()
+}
+
+impl Plot {
+    fn title(&self) -> String {
+        let (x, y) = (&self.x, self.y.join(", "));
+        self.title.clone().unwrap_or_else(|| match self.shape {
+            Shape::Line | Shape::Bar => format!("{y} by {x}"),
+            Shape::Scatter => format!("{y} against {x}"),
+            Shape::Heatmap => format!("{} by {x} and {y}", self.color.concat()),
+            Shape::Histogram => format!("distribution of {x}"),
+        })
+    }
+
+    pub fn check(&self, inputs: &Wiring, port: &str) -> Result<(), ParamError> {
+        let plain = |id: &String| {
+            (1..=100).contains(&id.len())
+                && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
+        refuse(!self.id.iter().all(plain), "id", "must be 1 to 100 letters, digits, `-` and `_`")?;
+        self.check_shape()?;
+        let axes = [
+            ("x_limits", self.x_limits, self.x_log),
+            ("y_limits", self.y_limits, self.y_log),
+            ("color_limits", self.color_limits, false),
+        ];
+        for (field, limits, log) in axes {
+            let backwards = matches!(limits, [Some(low), Some(high)] if low >= high);
+            refuse(backwards, field, "the first end must be less than the second")?;
+            let unreachable = log && limits.iter().flatten().any(|end| *end <= 0.0);
+            refuse(unreachable, field, "a logarithmic axis must stay above 0")?;
+        }
+        let bounds = self.bounds.as_ref().map_or(&[][..], |bounds| bounds);
+        let x = std::slice::from_ref(&self.x);
+        for (field, columns) in
+            [("x", x), ("y", &self.y), ("color", &self.color), ("bounds", bounds)]
+        {
+            columns.iter().try_for_each(|name| inputs.require_column(port, name, [field]))?;
+        }
+        self.filter.check(inputs, port)
+    }
+
+    /// Refuses what the type of plot lacks, or would ignore.
+    fn check_shape(&self) -> Result<(), ParamError> {
+        use Shape::{Bar, Heatmap, Histogram, Line, Scatter};
+        refuse(self.shape != Histogram && self.y.is_empty(), "y", "name the column to plot")?;
+        if self.shape == Heatmap {
+            refuse(self.y.len() > 1, "y", "a heat map has one column on each axis")?;
+            refuse(self.color.len() != 1, "color", "name the one column that the cells show")?;
+        }
+        refuse(self.bounds.is_some() && self.y.len() > 1, "bounds", "fits only one `y` column")?;
+        refuse(
+            self.bounds.is_some() && self.band != Band::Interval,
+            "band",
+            "`bounds` sets it already",
+        )?;
+        let (numeric_x, numeric_y) = ([Line, Scatter, Histogram], [Line, Scatter, Histogram, Bar]);
+        let options: [(&str, bool, &[Shape]); 11] = [
+            ("y", !self.y.is_empty(), &[Line, Bar, Scatter, Heatmap]),
+            ("band", self.band != Band::Interval, &[Line, Bar]),
+            ("bounds", self.bounds.is_some(), &[Line, Bar]),
+            ("bins", self.bins.is_some(), &[Histogram]),
+            ("x_log", self.x_log, &numeric_x),
+            ("x_limits", self.x_limits != [None; 2], &numeric_x),
+            ("x_lines", !self.x_lines.is_empty(), &numeric_x),
+            ("y_log", self.y_log, &numeric_y),
+            ("y_limits", self.y_limits != [None; 2], &numeric_y),
+            ("y_lines", !self.y_lines.is_empty(), &numeric_y),
+            ("color_limits", self.color_limits != [None; 2], &[Heatmap]),
+        ];
+        let shape = format!("{:?}", self.shape).to_lowercase();
+        options.into_iter().try_for_each(|(field, given, shapes)| {
+            refuse(
+                given && !shapes.contains(&self.shape),
+                field,
+                format!("has no use in `type: {shape}`"),
+            )
+        })
+    }
+
+    /// Draws the plot. One with no rows is an empty card and a warning, since a short run may not
+    /// reach the epoch that it names.
+    pub fn figure(&self, id: &str, table: &Table, warn: &dyn Fn(&str)) -> Result<Figure> {
+        let (rows, complaint) = self.filter.select(table)?;
+        let data = Data::of(self, table, &rows)?;
+        let svg = match self.shape {
+            _ if data.series.is_empty() => frame::empty(&self.title()),
+            Shape::Heatmap => heatmap::draw(self, &data),
+            _ => marks::draw(self, &data),
+        };
+        let mut caption = vec![self.caption.trim().to_owned()];
+        caption.extend((!self.filter.is_empty()).then(|| format!("Where {}.", self.filter)));
+        caption.extend(data.method);
+        for fault in complaint.iter().chain(&data.left_out) {
+            warn(fault);
+            caption.push(format!("Note: {fault}."));
+        }
+        let caption = caption.join(" ").trim().to_owned();
+        Ok(Figure { file: format!("{id}.svg"), title: self.title(), svg, caption })
+    }
+}

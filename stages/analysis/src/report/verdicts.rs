@@ -1,0 +1,167 @@
+//! The rows of a claims table, as a report shows them.
+
+use anyhow::Result;
+use waymark_table::{Cell, Table};
+
+use super::document::Block;
+use super::svg::{AXIS, Anchor, Font, Ink, MUTED, Svg};
+use crate::claims::{COLUMNS, NOT_JUDGED, Verdict};
+use crate::words::{assignments, count, number, percent};
+
+/// How many replicates' values are listed.
+const LISTED: usize = 10;
+
+/// Whether a table with these columns was written by `claims`.
+pub fn is_claims(columns: &[String]) -> bool {
+    COLUMNS.iter().all(|(name, _)| columns.iter().any(|column| column == name))
+}
+
+pub struct Judged {
+    pub statement: String,
+    pub paper: String,
+    pub quantity: String,
+    pub test: String,
+    pub verdict: String,
+    pub note: String,
+    expected: String,
+    value: Option<f64>,
+    interval: Option<(f64, f64)>,
+    confidence: Option<f64>,
+    passing: [Option<f64>; 2],
+    values: Vec<Option<f64>>,
+}
+
+/// The section on the claims in `tables`, if they hold any.
+pub fn section<'a>(tables: impl Iterator<Item = &'a Table>) -> Result<Vec<Block>> {
+    let mut claims = Vec::new();
+    for table in tables.filter(|table| is_claims(&table.columns)) {
+        for row in &table.rows {
+            claims.push(Judged::read(table, row)?);
+        }
+    }
+    if claims.is_empty() {
+        return Ok(Vec::new());
+    }
+    let verdicts = [Verdict::Reproduced, Verdict::NotReproduced, Verdict::Inconclusive];
+    let tally = verdicts.map(Verdict::name).into_iter().chain([NOT_JUDGED]).filter_map(|verdict| {
+        let n = claims.iter().filter(|claim| claim.verdict == verdict).count();
+        (n > 0).then(|| format!("{n} {verdict}"))
+    });
+    let tally =
+        format!("{}: {}.", count(claims.len(), "claim"), tally.collect::<Vec<_>>().join(", "));
+    Ok(vec![Block::Heading("Verdicts".into()), Block::Paragraph(tally), Block::Verdicts(claims)])
+}
+
+impl Judged {
+    fn read(table: &Table, row: &[Cell]) -> Result<Self> {
+        let text = |name| table.column(name).map(|at| row[at].to_string());
+        let figure = |name| table.column(name).map(|at| row[at].as_f64());
+        // Claims gathered over an axis have its columns in front.
+        let axes = assignments(&table.columns[..table.column("claim")?], row);
+        let axes = if axes.is_empty() { axes } else { format!(" ({axes})") };
+        Ok(Self {
+            statement: text("statement")? + &axes,
+            paper: text("paper")?,
+            quantity: text("quantity")?,
+            test: text("test")?,
+            verdict: text("verdict")?,
+            note: text("note")?,
+            expected: text("expected")?,
+            value: figure("value")?,
+            interval: figure("low")?.zip(figure("high")?),
+            confidence: figure("confidence")?,
+            passing: [figure("test_low")?, figure("test_high")?],
+            values: match &row[table.column("values")?] {
+                Cell::List(values) => values.iter().map(Cell::as_f64).collect(),
+                _ => Vec::new(),
+            },
+        })
+    }
+
+    /// The verdict's class in the style sheet, and its sign in Markdown.
+    pub fn style(&self) -> (&'static str, &'static str) {
+        match self.verdict.as_str() {
+            verdict if verdict == Verdict::Reproduced.name() => ("good", "✅"),
+            verdict if verdict == Verdict::NotReproduced.name() => ("bad", "❌"),
+            verdict if verdict == Verdict::Inconclusive.name() => ("unsure", "❔"),
+            _ => ("unjudged", "➖"),
+        }
+    }
+
+    pub fn surprise(&self) -> Option<String> {
+        let met =
+            self.expected.is_empty() || self.expected.split(" or ").any(|v| v == self.verdict);
+        (!met).then(|| format!("Expected: {}", self.expected))
+    }
+
+    /// `value` with enough digits that it is not taken for an end of the test, if it is none.
+    fn show(&self, value: f64) -> String {
+        let least = if self.confidence.is_some() { 3 } else { 6 };
+        let ends = self.passing.iter().flatten();
+        let distinct =
+            |&digits: &usize| ends.clone().all(|&end| number(end, digits) != number(value, digits));
+        number(value, (least..10).find(distinct).unwrap_or(least))
+    }
+
+    pub fn measured(&self) -> String {
+        self.value.map_or_else(|| "no value".to_owned(), |value| self.show(value))
+    }
+
+    pub fn spread(&self) -> String {
+        let n = self.values.len();
+        match (self.interval, self.confidence) {
+            (Some((low, high)), Some(level)) => {
+                format!(
+                    "{} interval {} to {}, n = {n}",
+                    percent(level),
+                    self.show(low),
+                    self.show(high)
+                )
+            }
+            (Some(_), None) => "exact".to_owned(),
+            (None, _) => format!("n = {n}"),
+        }
+    }
+
+    /// The replicates' values, if there are several.
+    pub fn runs(&self) -> String {
+        let show = |value: &Option<f64>| value.map_or("none".to_owned(), |value| self.show(value));
+        let listed: Vec<_> = self.values.iter().take(LISTED).map(show).collect();
+        match self.values.len() {
+            0 | 1 => String::new(),
+            n if n <= LISTED => listed.join(", "),
+            n => format!("{} and {} more", listed.join(", "), n - LISTED),
+        }
+    }
+
+    /// The value, its interval and the replicates on a line, with the passing range shaded.
+    pub fn gauge(&self) -> Option<String> {
+        const WIDTH: f64 = 240.0;
+        let value = self.value?;
+        let (low, high) = self.interval.unwrap_or((value, value));
+        let shown = self.values.iter().chain(&self.passing).flatten().copied().chain([low, high]);
+        let (min, max) = shown.fold((value, value), |(min, max), x| (min.min(x), max.max(x)));
+        let x =
+            |at: f64| WIDTH * if max > min { 0.12 + 0.76 * (at - min) / (max - min) } else { 0.5 };
+
+        let (mut svg, tone) = (Svg::default(), Ink("verdict", MUTED.1));
+        let [floor, ceiling] = self.passing.map(|end| end.map(x));
+        let zone = Ink("pass", "#1a7f37").tint(0.14);
+        svg.rect((floor.unwrap_or(0.0), 2.0), (ceiling.unwrap_or(WIDTH), 28.0), 0.0, &zone);
+        svg.path([(0.0, 28.0), (WIDTH, 28.0)], &AXIS.stroke(1.0));
+        let font = Font { size: 11.0, ink: MUTED, bold: false };
+        let crowded = floor.zip(ceiling).is_some_and(|(floor, ceiling)| ceiling - floor < 60.0);
+        for (end, outward) in self.passing.into_iter().zip([Anchor::End, Anchor::Start]) {
+            let Some(end) = end else { continue };
+            svg.path([(x(end), 2.0), (x(end), 31.0)], &AXIS.stroke(1.0));
+            let anchor = if crowded { outward } else { Anchor::Middle };
+            svg.text((x(end), 39.0), anchor, font, &number(end, 6));
+        }
+        for &replicate in self.values.iter().flatten().take(200) {
+            svg.path([(x(replicate), 21.0), (x(replicate), 28.0)], &tone.stroke(1.2));
+        }
+        svg.path([(x(low), 12.0), (x(high), 12.0)], &tone.stroke(2.5));
+        svg.dot((x(value), 12.0), 4.5, &tone.fill());
+        Some(svg.finish((WIDTH, 46.0), "The measured value against the range that passes"))
+    }
+}

@@ -1,0 +1,151 @@
+//! The `table.summary` kind.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use arrow_schema::DataType::{Float64, Int64, Utf8};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, TABLE, Wiring};
+use waymark_table::{Cell, Table, batches, is_parquet};
+
+use crate::filter::Filter;
+use crate::params::{List, default_confidence, first_repeat, refuse};
+use crate::stats::Sample;
+use crate::tables::{self, finite, pick, positions};
+use crate::words::count;
+
+const COLUMNS: &[(&str, &str)] = &[
+    ("*", "The `by` columns, in ascending order."),
+    ("metric", "The name of the column that the row summarises."),
+    ("n", "The values counted."),
+    ("missing", "The values left out as null, NaN or infinite."),
+    ("mean", "Their mean."),
+    ("sd", "Their standard deviation, with n - 1 degrees of freedom. Null for one value."),
+    ("low", "The lower end of the mean's Student t interval. Null for one value."),
+    ("high", "The upper end of that interval."),
+    ("min", "The least value."),
+    ("max", "The greatest value."),
+];
+
+/// Filters a table, groups its rows, and gives each group's mean with a Student t interval.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Summary {
+    /// The rows to keep. By column: a value, a list, or a map of `in`, `not`, `at_least`,
+    /// `at_most`, `above` and `below`.
+    #[serde(default, rename = "where")]
+    filter: Filter,
+    /// The columns to group by. With none, the table is one group.
+    #[serde(default)]
+    by: List<String>,
+    /// The columns to summarise. True counts as 1, so the mean of a flag is a rate.
+    values: List<String>,
+    /// The confidence level of the interval.
+    #[serde(default = "default_confidence")]
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    confidence: f64,
+}
+
+type Parts = Box<dyn Iterator<Item = Result<Table>>>;
+
+impl Summary {
+    fn header(&self) -> Vec<String> {
+        self.by.iter().cloned().chain(COLUMNS[1..].iter().map(|column| column.0.into())).collect()
+    }
+
+    /// An empty table that names the columns, and the rows in parts, so that Parquet is streamed.
+    fn parts(&self, path: &Path) -> Result<(Table, Parts)> {
+        if !is_parquet(path) {
+            let table = Table::read_any(path)?;
+            return Ok((Table::new(&table.columns), Box::new([Ok(table)].into_iter())));
+        }
+        let needed = self.by.iter().chain(self.values.iter()).chain(self.filter.columns());
+        let mut needed: Vec<&str> = needed.map(String::as_str).collect();
+        needed.sort_unstable();
+        needed.dedup();
+        let batches = batches(path, &needed)?;
+        let header = Table::new(batches.schema().fields().iter().map(|field| field.name()));
+        Ok((header, Box::new(batches.map(|batch| Table::from_batch(&batch?)))))
+    }
+}
+
+impl Kind for Summary {
+    const NAME: &'static str = "table.summary";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] =
+        &[Port::new("table", TABLE, "The table to summarise: Parquet, CSV or JSONL.")];
+    const OUTPUTS: &'static [Output] =
+        &[Output::table("summary.parquet", "One row for each group and value column.", COLUMNS)];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        refuse(self.values.is_empty(), "values", "must not be empty")?;
+        if let Some(index) = first_repeat(&self.values) {
+            return refuse(true, "values", format!("`{}` is listed twice", self.values[index]));
+        }
+        let header = self.header();
+        if let Some(index) = first_repeat(&header) {
+            return refuse(
+                true,
+                "by",
+                format!("the summary would have two columns `{}`", header[index]),
+            );
+        }
+        for (field, columns) in [("by", &self.by), ("values", &self.values)] {
+            columns.iter().try_for_each(|name| inputs.require_column("table", name, [field]))?;
+        }
+        self.filter.check(inputs, "table")
+    }
+
+    fn columns(&self, _file: &str, _inputs: &Wiring) -> Option<Vec<String>> {
+        Some(self.header())
+    }
+}
+
+impl Run for Summary {
+    fn run(&self, job: &Job) -> Result<()> {
+        let (header, parts) = self.parts(job.input("table")?)?;
+        let (by, values) = (positions(&header, &self.by)?, positions(&header, &self.values)?);
+        let mut sieve = self.filter.sieve(&header)?;
+        let mut groups = BTreeMap::<Vec<Cell>, (u64, Vec<Sample>)>::new();
+        for part in parts {
+            for row in part?.rows.iter().filter(|row| sieve.keeps(row)) {
+                let empty = || (0, vec![Sample::default(); values.len()]);
+                let (rows, samples) = groups.entry(pick(row, &by)).or_insert_with(empty);
+                *rows += 1;
+                for (sample, &column) in samples.iter_mut().zip(&values) {
+                    if let Some(value) = finite(&row[column], &header.columns[column])? {
+                        sample.add(value);
+                    }
+                }
+            }
+        }
+        match sieve.complaint() {
+            Some(complaint) if groups.is_empty() => bail!(complaint),
+            Some(complaint) => job.warn(complaint),
+            None => {}
+        }
+        for (index, name) in self.values.iter().enumerate() {
+            let missing: u64 =
+                groups.values().map(|(rows, samples)| rows - samples[index].n()).sum();
+            if missing > 0 {
+                let rows = count(missing as usize, "row");
+                job.warn(format!("`{name}` is null or not finite in {rows}, counted in `missing`"));
+            }
+        }
+
+        let mut summary = Table::new(self.header());
+        for (group, (rows, samples)) in &groups {
+            for (name, sample) in self.values.iter().zip(samples) {
+                let (low, high) = sample.interval(self.confidence).unzip();
+                let (min, max) = sample.range().unzip();
+                let counts = [name.as_str().into(), sample.n().into(), (rows - sample.n()).into()];
+                let figures = [sample.mean(), sample.sd(), low, high, min, max].map(Cell::from);
+                summary.rows.push([&group[..], &counts, &figures].concat());
+            }
+        }
+        let types = [vec![Utf8, Int64, Int64], vec![Float64; 6]].concat();
+        tables::write(&summary, &types, &job.out().join("summary.parquet"))
+    }
+}

@@ -1,0 +1,265 @@
+use serde_json::{Value, json};
+use waymark_kind::{JobInfo, StageInfo, StudyInfo};
+use waymark_table::{Cell, Table};
+
+use crate::{Done, fault, merged, metrics, registry, run};
+
+fn present(done: &Done, study: &StudyInfo) {
+    registry().get("report").unwrap().present.unwrap()(&done.folder.path().join("out"), study)
+        .unwrap();
+}
+
+/// Two stages of `jobs` jobs each, with `text` wherever a user's text can be.
+fn study(text: &str, jobs: usize) -> StudyInfo {
+    let job = |seed: usize| JobInfo {
+        name: format!("{text}[seed={seed}]"),
+        key: format!("{seed:064x}"),
+        params: json!({"seed": seed, text: text}),
+        device: text.into(),
+        seconds: 1.5,
+        warnings: vec![format!("{text} {seed}")],
+        ..JobInfo::default()
+    };
+    let stage = |name: String, reads: Vec<String>| StageInfo {
+        name,
+        kind: text.into(),
+        reads,
+        jobs: (0..jobs).map(job).collect(),
+    };
+    StudyInfo {
+        name: text.into(),
+        profile: Some(text.into()),
+        params: json!({text: text}).as_object().unwrap().clone(),
+        stages: vec![stage(text.into(), vec![]), stage(format!("{text}2"), vec![text.into()])],
+    }
+}
+
+fn plot(plot: Value, table: &Table) -> Done {
+    let with = json!({"plots": [merged(json!({"id": "p", "x": "epoch", "y": "accuracy"}), plot)]});
+    run("report", &with, &[("metrics", table)]).unwrap()
+}
+
+/// The corners of the last path in `svg` whose attributes have `paint`.
+fn corners(svg: &str, paint: &str) -> Vec<(f64, f64)> {
+    let path = svg
+        .split("<path d=\"M")
+        .skip(1)
+        .filter(|rest| rest.split("/>").next().unwrap().contains(paint))
+        .last()
+        .unwrap();
+    let pairs =
+        path.split('"').next().unwrap().split('L').map(|pair| pair.split_once(' ').unwrap());
+    pairs.map(|(x, y)| (x.parse().unwrap(), y.parse().unwrap())).collect()
+}
+
+/// A report with `text` in every place that takes a user's text.
+fn saturated(text: &str) -> Done {
+    let (x, y) = (format!("{text}x"), format!("{text}y"));
+    let rows = vec![vec![text.into(), 1.into(), Cell::from(0.5)]];
+    let table = Table { rows, ..Table::new([text, &x, &y]) };
+    let claim = json!({"id": text, "statement": text, "paper": text, "where": {text: text}, "value": y, "above": 0});
+    let claims = run("claims", &json!({"claims": [claim]}), &[(text, &table)])
+        .unwrap()
+        .table("claims.parquet");
+    let plots = json!([
+        {"id": "a", "title": text, "x": x, "y": [y, x], "color": text, "caption": text, "y_label": text},
+        {"id": "b", "type": "bar", "x": text, "y": y, "where": {text: text}},
+        {"id": "c", "type": "heatmap", "x": text, "y": text, "color": y},
+    ]);
+    let with = json!({"title": text, "text": text, "plots": plots, "tables": [{"caption": text}]});
+    let done = run("report", &with, &[(text, &table), ("claims", &claims)]).unwrap();
+    present(&done, &study(text, 1));
+    done
+}
+
+const MARKUP: [&str; 7] = [
+    "<script>a</script>",
+    "\"><img src=x>&amp;",
+    "<!-- waymark:provenance -->\n",
+    "a|b\n# c ```",
+    "[a](b) *c* _d_ $e$",
+    "1. \u{0}\u{1b}\\",
+    "\"] --> x[\"%%{y}",
+];
+
+#[test]
+fn text_adds_no_element_row_or_node() {
+    let skeleton = |page: String| {
+        let tags = page.split('<').map(|tag| tag.split([' ', '>']).next().unwrap().to_owned());
+        (tags.collect::<Vec<_>>(), page.lines().count(), page.matches('>').count())
+    };
+    let plain = saturated("plain");
+    for text in MARKUP {
+        let done = saturated(text);
+        for file in ["report.html", "report.md"] {
+            let drawing = |tag: &String| ["text", "/text"].contains(&tag.as_str());
+            let [ours, theirs] = [&done, &plain].map(|done| skeleton(done.text(file)));
+            let texts = |tags: &[String]| tags.iter().filter(|tag| drawing(tag)).count();
+            // A long title wraps into more lines of SVG text.
+            let rest = |tags: &[String]| {
+                tags.iter().filter(|tag| !drawing(tag)).cloned().collect::<Vec<_>>()
+            };
+            assert_eq!(rest(&ours.0), rest(&theirs.0), "{text} in {file}");
+            assert_eq!(
+                (ours.1, ours.2 - texts(&ours.0)),
+                (theirs.1, theirs.2 - texts(&theirs.0)),
+                "{text} in {file}"
+            );
+            assert!(!done.text(file).contains(|c: char| c.is_control() && c != '\n'));
+        }
+        let markdown = done.text("report.md");
+        let diagram = markdown.split("```").nth(1).unwrap();
+        assert_eq!((diagram.matches('"').count(), diagram.matches("-->").count()), (4, 1));
+    }
+    let markdown = saturated("a|b [c](d) *e*").text("report.md");
+    assert!(markdown.starts_with(r"# a\|b \[c\](d) \*e\*"));
+}
+
+#[test]
+fn sections_come_in_order_and_need_no_network() {
+    let page = saturated("plain").text("report.html");
+    let headings: Vec<_> =
+        page.split("<h2>").skip(1).map(|rest| rest.split('<').next().unwrap()).collect();
+    assert_eq!(headings, ["Verdicts", "Plots", "Tables", "Pipeline", "Provenance"]);
+    for absent in ["<script", " src=", "href=", "url(", " id=", "waymark:"] {
+        assert!(!page.contains(absent), "{absent}");
+    }
+}
+
+#[test]
+fn a_line_and_its_band_fall_where_the_axis_says() {
+    let done = plot(json!({"where": {"packing": "fixed"}, "y_limits": [0, 1]}), &metrics());
+    let svg = done.text("plots/p.svg");
+    let (zero, one) = (corners(&svg, "line-axis")[0].1, corners(&svg, "line-grid")[0].1);
+    let heights = |paint| {
+        corners(&svg, paint).into_iter().map(|(_, y)| ((y - zero) / (one - zero) * 100.0).round())
+    };
+    assert_eq!(heights("line-series").collect::<Vec<_>>(), [20.0, 82.0, 70.0, 50.0]);
+    assert_eq!(
+        heights("fill-series").collect::<Vec<_>>(),
+        [20.0, 87.0, 70.0, 50.0, 70.0, 77.0, 20.0]
+    );
+    assert!(
+        done.text("report.md")
+            .contains("Where packing = fixed. Mean of 3 seeds, with its 95% interval.")
+    );
+}
+
+#[test]
+fn a_caption_says_what_was_pooled_or_left_out() {
+    assert!(
+        plot(json!({}), &metrics())
+            .text("report.md")
+            .contains("Mean of 6 rows that differ in packing")
+    );
+    let mut table = metrics();
+    table.rows[0][3] = Cell::Null;
+    let done = plot(json!({"color": "packing"}), &table);
+    assert_eq!(done.warnings, ["plot `p`: 1 value left out as null or not finite"]);
+    assert!(done.text("report.md").contains("Mean of 2 to 3 seeds"));
+    let done = plot(json!({"where": {"epoch": 49}}), &table);
+    assert!(
+        done.text("plots/p.svg").contains("No data") && done.warnings[0].contains("epoch = 49")
+    );
+}
+
+#[test]
+fn a_series_keeps_its_colour_under_a_filter() {
+    let colour = |filter| {
+        let svg =
+            plot(json!({"color": "packing", "where": filter}), &metrics()).text("plots/p.svg");
+        svg.rsplit("stroke=\"").next().unwrap()[..7].to_owned()
+    };
+    assert_eq!(colour(json!({"packing": "reshuffled"})), colour(json!({})));
+    assert_ne!(colour(json!({"packing": "fixed"})), colour(json!({})));
+}
+
+#[test]
+fn every_type_draws_awkward_numbers() {
+    let columns = [
+        vec![0.0],
+        vec![5.0; 3],
+        vec![-1.0, 0.0, 1e-300],
+        vec![1e300, 2.5],
+        vec![f64::NAN, f64::INFINITY],
+    ];
+    for values in columns {
+        let rows = values.iter().map(|&value| vec![value.into(); 2]).collect();
+        let table = Table { rows, ..Table::new(["epoch", "accuracy"]) };
+        let mut plots = vec![json!({"type": "heatmap", "color": "accuracy"})];
+        for log in [false, true] {
+            plots.push(json!({"type": "bar", "y_log": log}));
+            plots.push(json!({"type": "histogram", "y": [], "x_log": log, "y_log": log}));
+            plots.extend(
+                ["line", "scatter"].map(|shape| json!({"type": shape, "x_log": log, "y_log": log})),
+            );
+        }
+        for each in plots {
+            let svg = plot(each.clone(), &table).text("plots/p.svg");
+            assert!(!svg.contains("NaN") && !svg.contains("inf"), "{each} of {values:?}: {svg}");
+        }
+    }
+}
+
+#[test]
+fn the_order_of_map_keys_changes_no_byte() {
+    let [a, b] =
+        [json!({"packing": "fixed", "seed": [0, 1]}), json!({"seed": [0, 1], "packing": "fixed"})]
+            .map(|filter| plot(json!({"where": filter}), &metrics()).text("report.html"));
+    assert_eq!(a, b);
+}
+
+#[test]
+fn a_long_table_is_sorted_and_cut() {
+    let listing =
+        json!({"columns": ["seed", "accuracy"], "sort": "accuracy", "descending": true, "rows": 2});
+    let page = run("report", &json!({"tables": [listing]}), &[("metrics", &metrics())])
+        .unwrap()
+        .text("report.md");
+    assert!(page.contains("| 2 | 0.99 |\n| 1 | 0.97 |\n\nThe first 2 of 24 rows."), "{page}");
+}
+
+#[test]
+fn thousands_of_jobs_fit_a_pull_request() {
+    let done = plot(json!({}), &metrics());
+    present(&done, &study("train", 3000));
+    assert!(done.text("report.md").len() < 10_000 && done.text("report.html").len() < 200_000);
+    assert!(done.text("report.html").contains("6000 jobs · 2.5 h of job time"));
+    let record: Value = serde_json::from_str(&done.text("provenance.json")).unwrap();
+    assert_eq!(record["stages"][1]["jobs"][2999]["params"]["seed"], 2999);
+}
+
+#[test]
+fn plots_without_an_id_get_distinct_files() {
+    let line = json!({"x": "epoch", "y": "loss"});
+    let named = merged(line.clone(), json!({"id": "loss-by-epoch-2", "title": "Named"}));
+    let done = run("report", &json!({"plots": [line, line, named]}), &[("m", &metrics())]).unwrap();
+    assert_eq!(done.text("plots/loss-by-epoch.svg"), done.text("plots/loss-by-epoch-3.svg"));
+    assert!(done.text("plots/loss-by-epoch-2.svg").contains("Named"));
+}
+
+#[test]
+fn slips_are_found_by_check() {
+    let cases = [
+        (json!({"y": ["loss", "acuracy"]}), "plots[0].y: input `m` has no column `acuracy`"),
+        (json!({"color": "pakcing"}), "did you mean `packing`?"),
+        (json!({"type": "heat"}), "did you mean `heatmap`?"),
+        (json!({"type": "heatmap"}), "the one column that the cells show"),
+        (json!({"type": "bar", "x_log": true}), "has no use in `type: bar`"),
+        (json!({"y": []}), "name the column"),
+        (json!({"y_limits": [1, 0]}), "less than the second"),
+        (json!({"y_limits": [0, null], "y_log": true}), "above 0"),
+        (json!({"id": "../up"}), "letters, digits"),
+    ];
+    let (table, line) = (metrics(), json!({"id": "p", "x": "epoch", "y": "loss"}));
+    let fault = |with| fault("report", &with, &[("m", &table)]);
+    for (plot, expected) in cases {
+        let message = fault(json!({"plots": [merged(line.clone(), plot)]}));
+        assert!(message.contains(expected), "{message}");
+    }
+    assert!(
+        fault(json!({"plots": [line, merged(line.clone(), json!({"id": "P"}))]}))
+            .contains("two plots")
+    );
+    assert!(fault(json!({"tables": [{"columns": "los"}]})).starts_with("tables[0].columns"));
+}
