@@ -1,0 +1,204 @@
+//! `data.docred`: documents with the graph of their entities.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{ANY, Job, Kind, Output, Port, Run};
+use waymark_table::{Cell, Table};
+
+use crate::files::sources;
+use crate::records::{TextRows, each_record};
+
+/// Reads DocRED (Yao et al., 2019) or Re-DocRED (Tan et al., 2022).
+///
+/// The files link no entity across documents, so entities are taken to be the same when the first
+/// mentions listed for them have the same name.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Docred {
+    /// The fewest documents that an entity must be in to go into `frequent.parquet`.
+    #[schemars(range(min = 1))]
+    min_documents: usize,
+    /// The most entities in `frequent.parquet`.
+    #[schemars(range(min = 1))]
+    max_frequent: usize,
+}
+
+impl Default for Docred {
+    fn default() -> Self {
+        Self { min_documents: 5, max_frequent: 500 }
+    }
+}
+
+#[derive(Deserialize)]
+struct Document {
+    title: String,
+    sents: Vec<Vec<String>>,
+    #[serde(rename = "vertexSet")]
+    entities: Vec<Vec<Mention>>,
+    /// The test file of the original DocRED has none.
+    #[serde(default)]
+    labels: Vec<Label>,
+}
+
+#[derive(Deserialize)]
+struct Mention {
+    name: String,
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    h: usize,
+    t: usize,
+    r: String,
+}
+
+#[derive(Default)]
+struct Entity {
+    kind: String,
+    documents: usize,
+    mentions: usize,
+}
+
+const DOCUMENTS: Output = Output::table(
+    "documents.parquet",
+    "One row a document: a corpus.",
+    &[
+        ("split", "The name of its file up to the first dot, if a folder was read."),
+        ("title", "The title of its Wikipedia page."),
+        ("text", "Its tokens, joined by spaces."),
+    ],
+);
+
+const RELATIONS: Output = Output::table(
+    "relations.parquet",
+    "One row a label: an edge list for `graph.load`.",
+    &[
+        ("source", "The name of the head entity."),
+        ("target", "The name of the tail entity."),
+        ("relation", "The Wikidata property, such as `P17`."),
+        ("relation_name", "Its name, if the folder has `rel_info.json`."),
+        ("title", "The document that states it."),
+    ],
+);
+
+const ENTITIES: Output = Output::table(
+    "entities.parquet",
+    "One row an entity, in order of name.",
+    &[
+        ("name", "The name of its first listed mention."),
+        ("type", "Its type in the first document that has it, such as `PER` or `LOC`."),
+        ("documents", "The number of documents that have it."),
+        ("mentions", "The number of its mentions in them."),
+    ],
+);
+
+const FREQUENT: Output = Output::table(
+    "frequent.parquet",
+    "The entities that are in the most documents: prompts for `model.generate`.",
+    &[
+        ("name", "The name of its first listed mention."),
+        ("documents", "The number of documents that have it."),
+        ("prompt", "The name after a space, since byte-level BPE learns it so within a text."),
+    ],
+);
+
+impl Kind for Docred {
+    const NAME: &'static str = "data.docred";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[Port::new(
+        "source",
+        ANY,
+        "A JSON file of documents, or a folder of them, which may also hold `rel_info.json`.",
+    )];
+    const OUTPUTS: &'static [Output] = &[DOCUMENTS, RELATIONS, ENTITIES, FREQUENT];
+}
+
+impl Run for Docred {
+    fn run(&self, job: &Job) -> Result<()> {
+        let input = job.input("source")?;
+        let files = sources(input)?.into_iter().filter(|file| file.ends_with(&[".json", ".jsonl"]));
+        let (legends, files): (Vec<_>, Vec<_>) =
+            files.partition(|file| file.stem() == Some("rel_info"));
+        let mut relation_names = BTreeMap::<String, String>::new();
+        for legend in legends {
+            each_record(&legend.path, |mut names| {
+                relation_names.append(&mut names);
+                Ok(())
+            })?;
+        }
+
+        let mut documents = TextRows::create(job.out(), DOCUMENTS)?;
+        let mut relations = TextRows::create(job.out(), RELATIONS)?;
+        let mut entities = BTreeMap::new();
+        for file in &files {
+            each_record(&file.path, |document: Document| {
+                count_entities(&document, &mut entities)?;
+                let text = document.sents.concat().join(" ");
+                documents.push(&[file.stem(), Some(&document.title), Some(&text)])?;
+                for Label { h, t, r } in &document.labels {
+                    let (head, tail) = (Some(document.name(*h)?), Some(document.name(*t)?));
+                    let name = relation_names.get(r).map(String::as_str);
+                    relations.push(&[head, tail, Some(r), name, Some(&document.title)])?;
+                }
+                Ok(())
+            })?;
+        }
+        ensure!(documents.finish()? > 0, "{} holds no documents", input.display());
+        relations.finish()?;
+
+        self.frequent(&entities).write(&job.out().join(FREQUENT.path))?;
+        let mut table = Table::new(ENTITIES.columns.iter().map(|column| column.0));
+        table.rows.extend(entities.into_iter().map(
+            |(name, Entity { kind, documents, mentions })| {
+                vec![Cell::Text(name), kind.into(), documents.into(), mentions.into()]
+            },
+        ));
+        table.write(&job.out().join(ENTITIES.path))
+    }
+}
+
+impl Docred {
+    fn frequent(&self, entities: &BTreeMap<String, Entity>) -> Table {
+        let mut ranked =
+            Vec::from_iter(entities.iter().map(|(name, entity)| (name, entity.documents)));
+        ranked.retain(|(_, documents)| *documents >= self.min_documents);
+        ranked.sort_by_key(|(_, documents)| Reverse(*documents));
+        let mut table = Table::new(FREQUENT.columns.iter().map(|column| column.0));
+        for (name, documents) in ranked.into_iter().take(self.max_frequent) {
+            table.rows.push(vec![
+                name.as_str().into(),
+                documents.into(),
+                format!(" {name}").into(),
+            ]);
+        }
+        table
+    }
+}
+
+impl Document {
+    fn name(&self, entity: usize) -> Result<&str> {
+        let count = self.entities.len();
+        let mentions = self.entities.get(entity);
+        let mentions =
+            mentions.with_context(|| format!("a label names entity {entity} of {count}"))?;
+        Ok(&mentions.first().with_context(|| format!("entity {entity} has no mention"))?.name)
+    }
+}
+
+fn count_entities(document: &Document, entities: &mut BTreeMap<String, Entity>) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for (index, mentions) in document.entities.iter().enumerate() {
+        let name = document.name(index)?;
+        let new = || Entity { kind: mentions[0].kind.clone(), ..Entity::default() };
+        let entity = entities.entry(name.to_owned()).or_insert_with(new);
+        entity.documents += usize::from(seen.insert(name));
+        entity.mentions += mentions.len();
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Streams of JSON records in, and of text rows out.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use waymark_kind::Output;
+use waymark_table::{Writer, batch, open_text};
+
+/// Rows can be whole documents, so a batch ends at a size and not at a count.
+const BATCH_BYTES: usize = 8 << 20;
+
+/// Visits the records of JSON Lines or of a JSON array. A fault names the file and the record.
+pub fn each_record<T: DeserializeOwned>(
+    path: &Path,
+    mut visit: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    let mut number = 0;
+    for value in serde_json::Deserializer::from_reader(open_text(path)?).into_iter() {
+        let records = match value.with_context(|| format!("{} is not JSON", path.display()))? {
+            Value::Array(records) => records,
+            record => vec![record],
+        };
+        for record in records {
+            number += 1;
+            let visited = waymark_kind::parse(&record).map_err(Into::into).and_then(&mut visit);
+            visited.with_context(|| format!("{}, record {number}", path.display()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The whole of a text file.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read = open_text(path)?.read_to_string(&mut text);
+    read.with_context(|| format!("cannot read {}", path.display())).map(|_| text)
+}
+
+/// Writes a table whose columns all hold text.
+pub struct TextRows {
+    writer: Writer,
+    output: Output,
+    held: Vec<Vec<Option<String>>>,
+    held_bytes: usize,
+    count: u64,
+}
+
+impl TextRows {
+    pub fn create(folder: &Path, output: Output) -> Result<Self> {
+        let writer = Writer::create(folder.join(output.path), to_batch(&output, &[])?.schema())?;
+        Ok(Self { writer, output, held: Vec::new(), held_bytes: 0, count: 0 })
+    }
+
+    pub fn push(&mut self, row: &[Option<&str>]) -> Result<()> {
+        self.held_bytes += row.iter().flatten().map(|text| text.len() + 1).sum::<usize>();
+        self.held.push(row.iter().map(|text| text.map(str::to_owned)).collect());
+        self.count += 1;
+        if self.held_bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Ends the file and returns the number of rows.
+    pub fn finish(mut self) -> Result<u64> {
+        self.flush()?;
+        self.writer.finish().map(|()| self.count)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.held_bytes = 0;
+        self.writer.write(&to_batch(&self.output, &std::mem::take(&mut self.held))?)
+    }
+}
+
+fn to_batch(output: &Output, rows: &[Vec<Option<String>>]) -> Result<RecordBatch> {
+    batch(output.columns.iter().enumerate().map(|(index, (name, _))| {
+        let values: StringArray = rows.iter().map(|row| row[index].as_deref()).collect();
+        (*name, Arc::new(values) as ArrayRef)
+    }))
+}
