@@ -1,1 +1,21 @@
-//! Waymark stages for tokenizers and text.
+//! Waymark stages for text: token graphs, and stories about the people on a graph.
+
+mod cooccurrence;
+mod corpus;
+mod split;
+mod story;
+
+pub use cooccurrence::Cooccurrence;
+pub use split::Split;
+pub use story::{Cast, Faithfulness, Outline, Score};
+
+/// Adds the `text.*` and `story.*` kinds.
+pub fn register(registry: &mut waymark_kind::Registry) {
+    registry.add::<Cooccurrence>().add::<Split>();
+    registry.add::<Cast>().add::<Outline>().add::<Faithfulness>().add::<Score>();
+}
+
+/// An empty table with the columns of `output`.
+fn table_for(output: waymark_kind::Output) -> waymark_table::Table {
+    waymark_table::Table::new(output.columns.iter().map(|column| column.0))
+}
