@@ -1,0 +1,136 @@
+//! Google's `models.generateContent`, version `v1beta`.
+
+use serde_json::{Value, json};
+
+use super::{Api, Question, Refusal, items, join_parts, seconds};
+use crate::reply::{Reply, Status};
+
+/// The finish reasons that name a filter. The set is open: any other counts as a cut.
+const FILTERS: [&str; 7] =
+    ["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"];
+
+pub struct Gemini;
+
+impl Gemini {
+    pub const BASE_URL: &str = "https://generativelanguage.googleapis.com";
+}
+
+impl Api for Gemini {
+    fn key_variables(&self) -> &'static [&'static str] {
+        &["GOOGLE_API_KEY", "GEMINI_API_KEY"]
+    }
+
+    fn needs_key(&self) -> bool {
+        true
+    }
+
+    fn key_header(&self, key: &str) -> (&'static str, String) {
+        ("x-goog-api-key", key.to_owned())
+    }
+
+    fn url(&self, base: &str, model: &str) -> String {
+        let (base, model) = (base.trim_end_matches("/v1beta"), model.trim_start_matches("models/"));
+        format!("{base}/v1beta/models/{model}:generateContent")
+    }
+
+    fn body(&self, question: &Question) -> Value {
+        json!({
+            "contents": [{"role": "user", "parts": [{"text": question.prompt}]}],
+            "systemInstruction": question.system.map(|text| json!({"parts": [{"text": text}]})),
+            "generationConfig": {
+                "temperature": question.temperature,
+                "topP": question.top_p,
+                "maxOutputTokens": question.max_tokens,
+                "seed": question.seed,
+            },
+        })
+    }
+
+    fn reply(&self, body: &Value) -> Option<Reply> {
+        let fields = ["candidates", "promptFeedback", "usageMetadata", "modelVersion"];
+        fields.iter().find_map(|field| body.get(field))?;
+        let (candidate, usage) = (&body["candidates"][0], &body["usageMetadata"]);
+        let text = join_parts(&candidate["content"]["parts"], |part| part["thought"] != true);
+        let block = body["promptFeedback"]["blockReason"].as_str();
+        let reason = block.or(candidate["finishReason"].as_str());
+        let status = match reason {
+            Some(reason) if block.is_some() || FILTERS.contains(&reason) => Status::Blocked,
+            Some("STOP") | None => Status::of_finished(&text),
+            Some(_) => Status::CutOff,
+        };
+        let output = ["candidatesTokenCount", "thoughtsTokenCount"].iter();
+        Some(Reply {
+            status,
+            text,
+            reason: reason.map(str::to_owned),
+            model_version: body["modelVersion"].as_str().map(str::to_owned),
+            prompt_tokens: usage["promptTokenCount"].as_u64(),
+            reply_tokens: output
+                .filter_map(|count| usage[count].as_u64())
+                .reduce(u64::saturating_add),
+        })
+    }
+
+    fn refusal(&self, body: &Value) -> Refusal {
+        let details = || items(&body["error"]["details"]);
+        let violations = details().flat_map(|detail| items(&detail["violations"]));
+        let mut quotas = violations.filter_map(|violation| violation["quotaId"].as_str());
+        Refusal {
+            delay: details()
+                .find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?)),
+            exhausted: quotas.find(|quota| quota.contains("PerDay")).map(str::to_owned),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn thoughts_are_counted_but_are_not_text() {
+        let parts =
+            json!([{"text": "Hm.", "thought": true}, {"text": "Once "}, {}, {"text": "more."}]);
+        let reply = Gemini.reply(&json!({
+            "candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}, {"content": {}}],
+            "usageMetadata": {"promptTokenCount": 4, "candidatesTokenCount": 3, "thoughtsTokenCount": 2},
+        }));
+        let reply = reply.unwrap();
+        assert_eq!((reply.status, reply.text.as_str()), (Status::Complete, "Once more."));
+        assert_eq!((reply.prompt_tokens, reply.reply_tokens), (Some(4), Some(5)));
+    }
+
+    #[test]
+    fn any_field_may_be_absent_and_any_reason_may_come() {
+        let ended = |reason| json!({"candidates": [{"content": {"parts": [{"text": "a"}]}, "finishReason": reason}]});
+        for (body, status) in [
+            (ended(None), Some(Status::Complete)),
+            (ended(Some("MAX_TOKENS")), Some(Status::CutOff)),
+            (ended(Some("NOT_INVENTED_YET")), Some(Status::CutOff)),
+            (ended(Some("RECITATION")), Some(Status::Blocked)),
+            (json!({"promptFeedback": {"blockReason": "OTHER"}}), Some(Status::Blocked)),
+            (json!({"candidates": [{"finishReason": "STOP"}]}), Some(Status::Empty)),
+            (json!({"usageMetadata": {}}), Some(Status::Empty)),
+            (json!({"hello": "proxy"}), None),
+            (json!([1]), None),
+        ] {
+            assert_eq!(Gemini.reply(&body).map(|reply| reply.status), status, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_daily_quota_is_found_among_others() {
+        let refusal = Gemini.refusal(&json!({"error": {"details": [
+            {"violations": [{"quotaId": "RequestsPerMinute"}, {"quotaId": "RequestsPerDay-FreeTier"}]},
+            {"retryDelay": "26.5s"},
+        ]}}));
+        assert_eq!(refusal.delay, Some(Duration::from_millis(26_500)));
+        assert_eq!(refusal.exhausted.as_deref(), Some("RequestsPerDay-FreeTier"));
+        assert_eq!(
+            Gemini.refusal(&json!({"error": {"details": [{"retryDelay": "-1s"}]}})),
+            Refusal::default()
+        );
+    }
+}

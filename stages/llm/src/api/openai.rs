@@ -1,0 +1,85 @@
+//! OpenAI's chat completions, which llama.cpp, vLLM and Ollama also serve.
+
+use serde_json::{Value, json};
+
+use super::{Api, Question, Refusal, join_parts};
+use crate::reply::{Reply, Status};
+
+pub struct OpenAi;
+
+impl Api for OpenAi {
+    fn key_variables(&self) -> &'static [&'static str] {
+        &["OPENAI_API_KEY"]
+    }
+
+    fn needs_key(&self) -> bool {
+        false
+    }
+
+    fn key_header(&self, key: &str) -> (&'static str, String) {
+        ("authorization", format!("Bearer {key}"))
+    }
+
+    fn url(&self, base: &str, _model: &str) -> String {
+        format!("{}/chat/completions", base.trim_end_matches("/chat/completions"))
+    }
+
+    fn body(&self, question: &Question) -> Value {
+        let system = question.system.map(|text| json!({"role": "system", "content": text}));
+        let user = json!({"role": "user", "content": question.prompt});
+        json!({
+            "model": question.model,
+            "messages": system.into_iter().chain([user]).collect::<Value>(),
+            "temperature": question.temperature,
+            "top_p": question.top_p,
+            "max_tokens": question.max_tokens,
+            "seed": question.seed,
+        })
+    }
+
+    fn reply(&self, body: &Value) -> Option<Reply> {
+        let choice = &body.get("choices")?[0];
+        let content = &choice["message"]["content"];
+        let text = content.as_str().map_or_else(|| join_parts(content, |_| true), str::to_owned);
+        let refused = choice["message"]["refusal"].as_str().is_some_and(|text| !text.is_empty());
+        let reason = if refused { Some("refusal") } else { choice["finish_reason"].as_str() };
+        let status = match reason {
+            Some("refusal" | "content_filter") => Status::Blocked,
+            Some("stop" | "eos" | "eos_token") | None => Status::of_finished(&text),
+            Some(_) => Status::CutOff,
+        };
+        Some(Reply {
+            status,
+            text,
+            reason: reason.map(str::to_owned),
+            model_version: body["model"].as_str().map(str::to_owned),
+            prompt_tokens: body["usage"]["prompt_tokens"].as_u64(),
+            reply_tokens: body["usage"]["completion_tokens"].as_u64(),
+        })
+    }
+
+    fn refusal(&self, body: &Value) -> Refusal {
+        let code = body["error"]["code"].as_str().filter(|code| *code == "insufficient_quota");
+        Refusal { delay: None, exhausted: code.map(str::to_owned) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_ending_has_its_status() {
+        for (message, reason, status) in [
+            (json!({"content": "a", "refusal": null}), "stop", Status::Complete),
+            (json!({"content": [{"type": "text", "text": "a"}]}), "stop", Status::Complete),
+            (json!({"content": " "}), "stop", Status::Empty),
+            (json!({"content": "a"}), "length", Status::CutOff),
+            (json!({"content": null}), "content_filter", Status::Blocked),
+            (json!({"content": null, "refusal": "No."}), "stop", Status::Blocked),
+        ] {
+            let body = json!({"choices": [{"message": message, "finish_reason": reason}]});
+            assert_eq!(OpenAi.reply(&body).unwrap().status, status, "{body}");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Gets a reply to each prompt from a server, asking only for those that are not stored.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+use waymark_kind::Job;
+
+use crate::Generate;
+use crate::api::{Api, Question};
+use crate::client::Client;
+use crate::gate::Gate;
+use crate::ledger::{Ledger, Request};
+use crate::reply::Reply;
+
+/// The requests of one job.
+pub struct Remote<'a> {
+    api: &'a dyn Api,
+    settings: &'a Generate,
+    job: &'a Job,
+    ledger: Ledger,
+    /// One a row.
+    requests: Vec<Request>,
+    /// The first row with each distinct request that has no stored reply.
+    missing: Vec<usize>,
+    distinct: usize,
+}
+
+impl<'a> Remote<'a> {
+    /// Finds what must be sent. It writes nothing and needs no key.
+    pub fn plan(
+        api: &'a dyn Api,
+        settings: &'a Generate,
+        job: &'a Job,
+        prompts: &[String],
+    ) -> Result<Self> {
+        let ledger = Ledger::new(job.kept());
+        let requests: Vec<_> =
+            prompts.iter().map(|prompt| request(api, settings, prompt)).collect();
+        let (mut seen, mut missing) = (HashSet::new(), Vec::new());
+        for (row, request) in requests.iter().enumerate() {
+            if seen.insert(&request.id) && ledger.get(request)?.is_none() {
+                missing.push(row);
+            }
+        }
+        let distinct = seen.len();
+        Ok(Self { api, settings, job, ledger, requests, missing, distinct })
+    }
+
+    pub fn forecast(&self) -> String {
+        let (missing, stored) = (self.missing.len(), self.distinct - self.missing.len());
+        let model = self.settings.model.as_deref().unwrap_or_default();
+        let budget = self.settings.max_requests.filter(|budget| *budget < missing as u64);
+        let budget = budget.map(|budget| format!(", but `max_requests` stops it at {budget}"));
+        let plural = if missing == 1 { "" } else { "s" };
+        format!(
+            "{missing} request{plural} to {model} ({stored} stored){}",
+            budget.unwrap_or_default()
+        )
+    }
+
+    /// One reply a row. All are read back from the ledger, so a first run and a replay agree.
+    pub fn replies(&self) -> Result<Vec<Reply>> {
+        if !self.missing.is_empty() {
+            self.send_missing()?;
+        }
+        let read = |request: &Request| {
+            let reply = self.ledger.get(request)?.and_then(|body| self.api.reply(&body));
+            reply.with_context(|| {
+                format!("the stored reply {}.json was removed or edited", request.id)
+            })
+        };
+        self.requests.iter().map(read).collect()
+    }
+
+    fn send_missing(&self) -> Result<()> {
+        let client = Client::new(self.api, self.settings, self.job)?;
+        let gate = Gate::new(self.settings.requests_per_minute, self.settings.max_requests);
+        let (next, stored) =
+            (AtomicUsize::new(0), AtomicUsize::new(self.distinct - self.missing.len()));
+        let work = || {
+            while let Some(&row) = self.missing.get(next.fetch_add(1, Relaxed)) {
+                let request = &self.requests[row];
+                if let Err(fault) = self.ledger.fill(request, || client.send(request, &gate)) {
+                    return gate.close(fault.context(format!("row {}", row + 1)));
+                }
+                let done = stored.fetch_add(1, Relaxed) + 1;
+                self.job.progress(done as u64, self.distinct as u64, || {
+                    format!("{} sent", gate.sent())
+                });
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..self.settings.concurrency.min(self.missing.len()) {
+                scope.spawn(work);
+            }
+        });
+        eprintln!("sent {} requests", gate.sent());
+        let (stored, all) = (stored.into_inner(), self.distinct);
+        gate.finish().map_err(|fault| {
+            anyhow!("{fault:#}; {stored} of {all} replies are stored, and the next run asks only for the rest")
+        })
+    }
+}
+
+fn request(api: &dyn Api, settings: &Generate, prompt: &str) -> Request {
+    let model = settings.model.as_deref().unwrap_or_default();
+    let mut body = api.body(&Question {
+        model,
+        system: settings.system.as_deref(),
+        prompt,
+        temperature: settings.temperature,
+        top_p: settings.top_p,
+        max_tokens: settings.max_tokens,
+        seed: settings.seed,
+    });
+    if let Some(extra) = &settings.extra {
+        merge(&mut body, &Value::Object(extra.clone()));
+    }
+    drop_nulls(&mut body);
+    Request::new(api.url(settings.base_url(), model), body)
+}
+
+fn merge(body: &mut Value, extra: &Value) {
+    match (body, extra) {
+        (Value::Object(body), Value::Object(extra)) => {
+            extra
+                .iter()
+                .for_each(|(name, value)| merge(body.entry(name).or_insert(Value::Null), value));
+        }
+        (body, extra) => *body = extra.clone(),
+    }
+}
+
+fn drop_nulls(body: &mut Value) {
+    if let Value::Object(fields) = body {
+        fields.retain(|_, value| !value.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}

@@ -1,0 +1,41 @@
+//! A reply, in the terms that all providers share.
+
+/// How a reply ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Complete,
+    /// A filter refused the prompt or the reply.
+    Blocked,
+    /// It stopped before its natural end.
+    CutOff,
+    /// It ended as usual, with no text.
+    Empty,
+}
+
+impl Status {
+    /// The status of a reply that came to its natural end with `text`.
+    pub fn of_finished(text: &str) -> Self {
+        if text.trim().is_empty() { Self::Empty } else { Self::Complete }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Blocked => "blocked",
+            Self::CutOff => "cut_off",
+            Self::Empty => "empty",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reply {
+    pub status: Status,
+    pub text: String,
+    /// The provider's own word for why it ended.
+    pub reason: Option<String>,
+    pub model_version: Option<String>,
+    pub prompt_tokens: Option<u64>,
+    /// With the tokens of hidden reasoning, which are billed as output.
+    pub reply_tokens: Option<u64>,
+}
