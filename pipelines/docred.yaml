@@ -1,0 +1,193 @@
+# Path compression on real text (Dai et al., arXiv 2604.03557, appendix D and figure 9).
+#
+# A model learns Wikipedia documents from scratch and continues the names of frequent entities.
+# The entities that it brings in are scored against the documents' own knowledge graph.
+# See docs/stories.md.
+study: docred
+
+params:
+  seeds: [0, 1, 2]
+  documents: 250
+  entities: 500
+  directed: true
+  vocabulary: 1536
+  shape: {layers: 4, width: 64, heads: 2, kv_heads: 1, head_size: 32}
+  training: {epochs: 24, keep: [2, 4, 6, 8, 12, 16, 20], batch: 8, lr: 3.0e-3}
+  # The first third of training ends at `early`, and the last starts at `late`.
+  early: 8
+  late: 16
+  device: cpu
+  precision: f32
+  temperatures: [0, 0.3, 0.7]
+  new_tokens: 48
+  judge: true
+  enforce: true
+
+profiles:
+  smoke:
+    seeds: [0]
+    documents: 12
+    entities: 30
+    vocabulary: 400
+    shape: {layers: 1, width: 16, heads: 2, kv_heads: 1, head_size: 8}
+    training: {epochs: 2, keep: 1, batch: 8, lr: 3.0e-3}
+    early: 1
+    late: 2
+    temperatures: [0.7]
+    new_tokens: 8
+    judge: false
+  # The paper's model, on all the documents that are pinned. Its batch of 2,048 blocks would
+  # hold nearly the whole corpus.
+  paper:
+    documents: null
+    vocabulary: 8192
+    shape: {layers: 4, width: 512, heads: 16, kv_heads: 8, head_size: 64}
+    training: {epochs: 48, keep: 1, batch: 32, lr: 5.0e-4}
+    early: 16
+    late: 32
+    device: cuda
+    precision: bf16
+    new_tokens: 120
+    enforce: false
+
+stages:
+  # The 1,000 development and test documents of Re-DocRED, and the graph of their relations.
+  files:
+    kind: data.fetch
+    inputs: {checksums: {path: ../data/checksums/docred.sha256}}
+    with: {url: "https://raw.githubusercontent.com/tonytan48/Re-DocRED/ccfb54f/data/", local: docred}
+  docred:
+    kind: data.docred
+    inputs: {source: files}
+    with: {min_documents: 5, max_frequent: "${entities}"}
+  graph:
+    kind: graph.load
+    inputs: {file: docred/relations.parquet}
+    with: {source: source, target: target, directed: "${directed}"}
+
+  # Byte-level BPE and a Qwen3-style model, trained until it overfits.
+  corpus:
+    kind: text.split
+    matrix: {seed: "${seeds}"}
+    inputs: {corpus: docred}
+    with: {sample: "${documents}", validation: 0.1, seed: "${seed}"}
+  tokenizer:
+    kind: tokenizer.train
+    inputs: {corpus: corpus}
+    with: {model: bpe, vocab_size: "${vocabulary}"}
+  pretrain:
+    kind: model.pretrain
+    inputs: {corpus: corpus, validation: corpus/validation.parquet, tokenizer: tokenizer}
+    with:
+      architecture: qwen3
+      layers: "${shape.layers}"
+      width: "${shape.width}"
+      heads: "${shape.heads}"
+      kv_heads: "${shape.kv_heads}"
+      head_size: "${shape.head_size}"
+      epochs: "${training.epochs}"
+      keep: "${training.keep}"
+      batch: "${training.batch}"
+      lr: "${training.lr}"
+      device: "${device}"
+      precision: "${precision}"
+      seed: "${seed}"
+
+  # Each checkpoint continues the name of each entity that is in more than four documents. Greedy
+  # text mentions few of them, so the steps of all temperatures are scored together.
+  generate:
+    kind: model.generate
+    matrix: {temperature: "${temperatures}"}
+    inputs: {model: pretrain, prompts: docred/frequent.parquet}
+    with:
+      temperature: "${temperature}"
+      max_new_tokens: "${new_tokens}"
+      device: "${device}"
+      precision: "${precision}"
+      seed: "${seed}"
+  score:
+    kind: story.score
+    gather: [temperature]
+    inputs: {graph: graph, entities: docred/frequent.parquet, texts: generate}
+
+  # The same measure on the documents themselves, which do not follow the graph edge by edge.
+  reference:
+    kind: story.score
+    inputs: {graph: graph, entities: docred/frequent.parquet, texts: docred}
+
+  # The paper shows a curve and states no figures.
+  claims:
+    kind: claims
+    gather: [seed]
+    inputs: {metrics: score, losses: pretrain/checkpoints.parquet}
+    with:
+      judge: "${judge}"
+      enforce: "${enforce}"
+      claims:
+        - id: overfits
+          statement: The model overfits, so that its validation loss ends above its lowest.
+          paper: assumed
+          table: losses
+          value: validation_loss
+          measure: last
+          minus: {measure: min}
+          at_least: 0.1
+        - id: learns-graph
+          statement: In the first third of training, the ratio is above that of the same steps shuffled.
+          paper: knowledge is well organised
+          table: metrics
+          where: {epoch: {at_most: "${early}"}}
+          value: ratio
+          measure: mean
+          minus: {value: shuffled_ratio}
+          above: 0
+        - id: higher-before-overfitting
+          statement: The ratio is higher in the first third of training than in the last.
+          paper: significantly higher
+          table: metrics
+          where: {epoch: {at_most: "${early}"}}
+          value: ratio
+          measure: mean
+          minus: {where: {epoch: {at_least: "${late}"}}}
+          above: 0
+
+  report:
+    kind: report
+    gather: [seed]
+    inputs:
+      claims: claims
+      metrics: score
+      losses: pretrain/checkpoints.parquet
+      reference: reference
+    with:
+      title: Path compression on DocRED
+      text: >-
+        A model learns Re-DocRED documents from scratch, and then continues the names of frequent
+        entities. The uncompressed ratio is 1 if every entity that it brings in is one relation from
+        the last. Steps with no path in the graph are left out of it, and plotted apart.
+      plots:
+        - id: ratio
+          title: Uncompressed ratio (figure 9)
+          table: metrics
+          x: epoch
+          y: [ratio, shuffled_ratio, chance_ratio]
+          y_label: uncompressed ratio
+          band: range
+          caption: Bands span the seeds.
+        - id: steps
+          title: Steps that are edges, and steps that have no path
+          table: metrics
+          x: epoch
+          y: [edge_share, chance_edge_share, unreachable_share, chance_unreachable_share]
+          y_label: share of steps
+          band: range
+        - id: loss
+          title: Training and validation loss
+          table: losses
+          x: epoch
+          y: [loss, validation_loss]
+          band: range
+      tables:
+        - title: The documents themselves
+          table: reference
+          columns: [texts, steps, ratio, shuffled_ratio, chance_ratio, edge_share, unreachable_share]

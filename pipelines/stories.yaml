@@ -1,0 +1,276 @@
+# Path compression in language (Dai et al., arXiv 2604.03557, section 6.1 and figure 7).
+#
+# Paths through a graph of people are told as stories, and models learn the stories from scratch.
+# Given a name, a model tells a story of its own. If it brings in people who are several edges
+# apart one after the other, it has compressed a path. See docs/stories.md.
+study: stories
+
+params:
+  seeds: [0, 1, 2]
+  graph: {people: 100, communities: 5, p_in: 0.1, p_out: 0.025}
+  stories: 2000
+  # For a real model: --set provider=gemini --set model=gemini-2.5-flash-lite
+  provider: template
+  model: null
+  base_url: null
+  requests_per_minute: null
+  max_requests: null
+  drop_unfaithful: false
+  vocabulary: 1024
+  depths: [2, 3, 4]
+  shape: {width: 64, heads: 2, kv_heads: 1, head_size: 32}
+  training: {epochs: 20, keep: [1, 2, 3, 4, 6, 8, 10, 12, 16], batch: 8, lr: 3.0e-3}
+  packing: fixed
+  device: cpu
+  precision: f32
+  temperatures: [0, 0.3, 0.7]
+  new_tokens: 48
+  judge: true
+  enforce: true
+
+profiles:
+  smoke:
+    seeds: [0]
+    graph: {people: 20, communities: 2, p_in: 0.3, p_out: 0.05}
+    stories: 60
+    vocabulary: 400
+    depths: [1, 2, 3]
+    shape: {width: 16, heads: 2, kv_heads: 1, head_size: 8}
+    training: {epochs: 2, keep: 1, batch: 8, lr: 3.0e-3}
+    temperatures: [0.7]
+    new_tokens: 8
+    judge: false
+  # The paper gives no count of stories, vocabulary or middle depth. One paid request a story.
+  paper:
+    graph: {people: 500, communities: 25, p_in: 0.1, p_out: 0.01}
+    stories: 100000
+    provider: gemini
+    model: gemini-2.5-flash-lite
+    vocabulary: 16384
+    depths: [6, 12, 24]
+    shape: {width: 512, heads: 16, kv_heads: 8, head_size: 64}
+    training: {epochs: 50, keep: 1, batch: 2048, lr: 5.0e-4}
+    device: cuda
+    precision: bf16
+    new_tokens: 120
+    enforce: false
+
+stages:
+  # A directed graph with communities. Each node is a person, and each edge one of 40 relations.
+  graph:
+    kind: graph.sbm
+    matrix: {seed: "${seeds}"}
+    with:
+      nodes: "${graph.people}"
+      communities: "${graph.communities}"
+      p_in: "${graph.p_in}"
+      p_out: "${graph.p_out}"
+      seed: "${seed}"
+  cast:
+    kind: story.cast
+    inputs:
+      graph: graph
+      first_names: {path: ../data/stories/first-names.txt}
+      last_names: {path: ../data/stories/last-names.txt}
+      relations: {path: ../data/stories/relations.txt}
+    with: {seed: "${seed}"}
+
+  # One story for each path in a uniform sample of the shortest paths.
+  paths:
+    kind: paths.shortest
+    inputs: {graph: graph}
+    with: {min_hops: 2, sample: "${stories}", seed: "${seed}"}
+  outlines:
+    kind: story.outline
+    inputs: {paths: paths, people: cast, ties: cast/ties.parquet}
+  stories:
+    kind: llm.generate
+    inputs: {table: outlines, template: {path: ../data/stories/story.jinja}}
+    with:
+      provider: "${provider}"
+      model: "${model}"
+      base_url: "${base_url}"
+      prompt: >-
+        These people are linked in a chain: {{ outline }}.
+        Write a story of 80 words about them that follows the chain.
+      max_tokens: 400
+      seed: "${seed}"
+      requests_per_minute: "${requests_per_minute}"
+      max_requests: "${max_requests}"
+
+  # A story that strays from its path would itself teach a false edge, so they are counted.
+  faithfulness:
+    kind: story.faithfulness
+    inputs: {stories: stories, people: cast}
+    with: {drop: "${drop_unfaithful}"}
+  corpus:
+    kind: text.split
+    inputs: {corpus: faithfulness}
+    with: {validation: 0.05, seed: "${seed}"}
+
+  # Byte-level BPE, and Qwen3-style models of three depths.
+  tokenizer:
+    kind: tokenizer.train
+    inputs: {corpus: corpus}
+    with: {model: bpe, vocab_size: "${vocabulary}"}
+  pretrain:
+    kind: model.pretrain
+    matrix: {layers: "${depths}"}
+    inputs: {corpus: corpus, validation: corpus/validation.parquet, tokenizer: tokenizer}
+    with:
+      architecture: qwen3
+      layers: "${layers}"
+      width: "${shape.width}"
+      heads: "${shape.heads}"
+      kv_heads: "${shape.kv_heads}"
+      head_size: "${shape.head_size}"
+      packing: "${packing}"
+      epochs: "${training.epochs}"
+      keep: "${training.keep}"
+      batch: "${training.batch}"
+      lr: "${training.lr}"
+      device: "${device}"
+      precision: "${precision}"
+      seed: "${seed}"
+
+  # Each checkpoint continues each person's name. The people that it brings in, in order of first
+  # mention, are a walk, whose uncompressed ratio is its steps over their true distances.
+  generate:
+    kind: model.generate
+    matrix: {temperature: "${temperatures}"}
+    inputs: {model: pretrain, prompts: cast}
+    with:
+      temperature: "${temperature}"
+      max_new_tokens: "${new_tokens}"
+      device: "${device}"
+      precision: "${precision}"
+      seed: "${seed}"
+  score:
+    kind: story.score
+    inputs: {graph: graph, entities: cast, texts: generate}
+
+  # One curve a seed and depth, and one a seed: the mean over the other settings.
+  by_depth:
+    kind: table.summary
+    gather: [seed, layers, temperature]
+    inputs: {table: score}
+    with: {by: [seed, layers, epoch], values: ratio}
+  overall:
+    kind: table.summary
+    gather: [seed, layers, temperature]
+    inputs: {table: score}
+    with: {by: [seed, epoch], values: [ratio, chance_ratio]}
+
+  # The paper shows curves and states no figures. "Early" is taken as the first half of training,
+  # and "lower" as by 0.02 or more, since the peak of a noisy flat curve also lies above its end.
+  claims:
+    kind: claims
+    inputs: {overall: overall, by_depth: by_depth}
+    with:
+      judge: "${judge}"
+      enforce: "${enforce}"
+      claims:
+        - id: learns-graph
+          statement: At its peak, the uncompressed ratio is well above chance.
+          paper: assumed
+          table: overall
+          where: {metric: ratio}
+          value: mean
+          measure: max
+          minus: {where: {metric: chance_ratio}}
+          at_least: 0.1
+        - id: peaks-early
+          statement: The ratio peaks in the first half of training.
+          paper: at an early stage
+          table: overall
+          where: {metric: ratio}
+          value: mean
+          measure: peak_share
+          at_most: 0.5
+        - &settles
+          id: settles-lower
+          statement: The ratio ends below its peak.
+          paper: stabilises below the peak
+          table: overall
+          where: {metric: ratio}
+          value: mean
+          measure: drop
+          at_least: 0.02
+        - <<: *settles
+          id: settles-lower-shallow
+          statement: It does so in the shallowest model.
+          table: by_depth
+          where: {layers: "${depths.0}"}
+        - <<: *settles
+          id: settles-lower-middle
+          statement: It does so at the middle depth.
+          table: by_depth
+          where: {layers: "${depths.1}"}
+        - <<: *settles
+          id: settles-lower-deep
+          statement: It does so in the deepest model.
+          table: by_depth
+          where: {layers: "${depths.2}"}
+
+  report:
+    kind: report
+    gather: [seed, layers, temperature]
+    inputs:
+      claims: claims
+      metrics: score
+      by_depth: by_depth
+      overall: overall
+      losses: pretrain/checkpoints.parquet
+      writer: stories/summary.parquet
+      faithfulness: faithfulness/summary.parquet
+      stories: faithfulness/verdicts.parquet
+    with:
+      title: Path compression in stories
+      text: >-
+        Models learn ${stories} stories about ${graph.people} people from scratch, and then continue
+        each person's name. The uncompressed ratio is 1 if every person that a model brings in is
+        one edge from the last. The training stories were written by the provider "${provider}".
+      plots:
+        - id: ratio-by-depth
+          title: Uncompressed ratio by depth (figure 7)
+          table: by_depth
+          x: epoch
+          y: mean
+          y_label: uncompressed ratio
+          color: layers
+          band: range
+          caption: The mean over temperatures. Bands span the seeds.
+        - id: ratio-by-temperature
+          title: Uncompressed ratio by temperature, in the deepest model
+          table: metrics
+          where: {layers: "${depths.2}"}
+          x: epoch
+          y: ratio
+          color: temperature
+          band: range
+        - id: chance
+          title: The ratio beside its chance level
+          table: overall
+          x: epoch
+          y: mean
+          y_label: uncompressed ratio
+          color: metric
+          band: range
+        - id: steps
+          title: Steps that are edges, and steps that have no path
+          table: metrics
+          x: epoch
+          y: [edge_share, chance_edge_share, unreachable_share, chance_unreachable_share]
+          y_label: share of steps
+          band: none
+        - id: loss
+          title: Training and validation loss
+          table: losses
+          x: epoch
+          y: [loss, validation_loss]
+          color: layers
+          band: none
+      tables:
+        - {title: Who wrote the stories, table: writer}
+        - {title: Faithfulness of the stories, table: faithfulness}
+        - {title: Some training stories, table: stories, columns: [verdict, text], rows: 5}
