@@ -21,6 +21,27 @@ pub fn number(value: f64, digits: usize) -> String {
     format!("{}e{exponent}", trim(mantissa))
 }
 
+/// A way to write each of `values` with the same decimals, so that they line up: `digits`
+/// significant ones for the greatest, and two for the least. Values too far apart for that are
+/// written one by one.
+pub fn aligned(values: impl Iterator<Item = f64>, digits: usize) -> Box<dyn Fn(f64) -> String> {
+    let sizes: Vec<f64> = values.map(f64::abs).filter(|size| size.is_normal()).collect();
+    let wanted = |size: f64, digits: usize| (digits as f64 - 1.0 - size.log10().floor()) as usize;
+    let most = sizes.iter().map(|&size| wanted(size, digits)).min().unwrap_or(0);
+    let most = sizes.iter().map(|&size| wanted(size, 2)).fold(most, usize::max);
+    if most > digits + 2 || sizes.iter().any(|size| *size >= 1e12) {
+        return Box::new(move |value| number(value, digits));
+    }
+    let used = |size: &f64| {
+        format!("{size:.most$}")
+            .split('.')
+            .nth(1)
+            .map_or(0, |part| part.trim_end_matches('0').len())
+    };
+    let decimals = sizes.iter().map(used).max().unwrap_or(0);
+    Box::new(move |value| format!("{:.decimals$}", value + 0.0))
+}
+
 /// A value as a label. Seven digits hide the noise of single precision.
 pub fn label(cell: &Cell) -> String {
     match cell {
@@ -68,5 +89,14 @@ mod tests {
         let values = [0.1 + 0.2, -0.0, 225_808.4, 0.99996, 1.5e-7, -2e15, 100.0, f64::NAN];
         let expected = ["0.3", "0", "225808", "1", "1.5e-7", "-2e15", "100", "NaN"];
         assert_eq!(values.map(|value| number(value, 4)), expected);
+    }
+
+    #[test]
+    fn a_column_shares_its_decimals_unless_that_would_hide_a_value() {
+        let column = |values: [f64; 2]| values.map(aligned(values.into_iter(), 4));
+        assert_eq!(column([0.050141, 0.968]), ["0.0501", "0.9680"]);
+        assert_eq!(column([0.5, 0.25]), ["0.50", "0.25"]);
+        assert_eq!(column([1406.0, 0.002]), ["1406.000", "0.002"]);
+        assert_eq!(column([0.5, 1e-9]), ["0.5", "1e-9"]);
     }
 }

@@ -41,6 +41,7 @@ impl Finding {
         };
         let measure = |side: &Quantity| -> Result<Result<Measured, String>> {
             let measured = side.measure(&tables[side.table], &across)?;
+            let measured = if other.is_some() { measured.blaming(&side.filter) } else { measured };
             Ok(if measured.values.is_empty() { Err(measured.notes.concat()) } else { Ok(measured) })
         };
         let measured = match (measure(&own)?, other.as_ref().map(measure).transpose()?) {
@@ -64,9 +65,10 @@ impl Finding {
                 None => gaps.push((gap, vec![name])),
             }
         }
-        finding.notes.extend(gaps.into_iter().map(|(gap, names)| match across.is_empty() {
-            true => gap,
-            false => format!("{gap} for {}", names.join(" and ")),
+        finding.notes.extend(gaps.into_iter().map(|(gap, names)| match &names[..] {
+            _ if across.is_empty() => gap,
+            [only] => format!("{gap} for {only}"),
+            _ => format!("{gap} for {} and {} more", names[0], names.len() - 1),
         }));
 
         // The replicates that have a value are not a fair sample of all, so they give no mean.

@@ -60,6 +60,12 @@ impl Quantity<'_> {
 
         let mut curves = BTreeMap::<Vec<Cell>, BTreeMap<&Cell, &[Cell]>>::new();
         for row in rows {
+            if let Some(&at) = replicate.iter().find(|&&at| row[at] == Cell::Null) {
+                bail!(
+                    "`{}` is null in a row, so the row belongs to no replicate",
+                    table.columns[at]
+                );
+            }
             let place = along.map_or(&Cell::Null, |along| &row[along]);
             let curve = curves.entry(pick(row, &replicate)).or_default();
             if let Some(twin) = curve.insert(place, row) {
@@ -69,6 +75,17 @@ impl Quantity<'_> {
 
         let mut measured =
             Measured { notes: complaint.into_iter().collect(), ..Measured::default() };
+        let chosen = self.filter.columns().any(|column| across.contains(column));
+        let mut all = table.rows.iter().map(|row| pick(row, &replicate));
+        if let Some(lost) =
+            all.find(|key| !chosen && !curves.is_empty() && !curves.contains_key(key))
+        {
+            measured.notes.push(format!(
+                "{} has no row with {}",
+                assignments(across, &lost),
+                self.filter
+            ));
+        }
         let mut spans =
             curves.values().map(|curve| (curve.keys().next(), curve.keys().next_back()));
         if spans.next().is_some_and(|first| spans.any(|span| span != first)) {
@@ -134,6 +151,13 @@ impl Quantity<'_> {
 }
 
 impl Measured {
+    /// Adds `side` to each reason for a missing value, to tell the two sides of a contrast apart.
+    pub fn blaming(mut self, side: &Filter) -> Self {
+        let gaps = self.values.values_mut().filter_map(|value| value.as_mut().err());
+        gaps.filter(|_| !side.is_empty()).for_each(|gap| *gap += &format!(" ({side})"));
+        self
+    }
+
     /// The differences, replicate by replicate. Fails, naming one, if some have no partner.
     pub fn minus(mut self, other: Self, across: &[String]) -> Result<Self, String> {
         let mut keys = self.values.keys().chain(other.values.keys());

@@ -49,11 +49,11 @@ fn lay_out(widths: &[f64], edges: &[(usize, usize)]) -> (Vec<Node>, Vec<Vec<usiz
     for &(from, to) in edges {
         nodes[to].layer = nodes[to].layer.max(nodes[from].layer + 1);
     }
-    // A stage sinks to just above its first reader, which shortens the edges of side inputs.
-    for stage in (0..nodes.len()).rev() {
+    // A stage that reads none sinks to just above its first reader, which shortens its edges.
+    for stage in (0..nodes.len()).filter(|&stage| edges.iter().all(|edge| edge.1 != stage)) {
         let readers =
             edges.iter().filter(|edge| edge.0 == stage).map(|edge| nodes[edge.1].layer - 1);
-        nodes[stage].layer = readers.min().unwrap_or(nodes[stage].layer);
+        nodes[stage].layer = readers.min().unwrap_or(0);
     }
 
     // The edges that leave one stage share a lane for as long as they run together.
@@ -84,7 +84,34 @@ fn lay_out(widths: &[f64], edges: &[(usize, usize)]) -> (Vec<Node>, Vec<Vec<usiz
             place(&mut nodes, layer, heeded);
         }
     }
+    for lane in lanes.iter().chain(&lanes) {
+        straighten(&mut nodes, &lane[1..]);
+    }
     (nodes, routes)
+}
+
+/// Puts a lane's waypoints in line, in as few runs as the nodes beside them allow.
+fn straighten(nodes: &mut [Node], mut lane: &[usize]) {
+    while let Some(&first) = lane.first() {
+        let (mut left, mut right, mut run) = (f64::MIN, f64::MAX, 0);
+        for &at in lane {
+            let beside = (0..nodes.len()).filter(|&other| other != at).map(|other| &nodes[other]);
+            let (mut low, mut high) = (left, right);
+            for other in beside.filter(|other| other.layer == nodes[at].layer) {
+                match other.x < nodes[at].x {
+                    true => low = low.max(other.x + other.width / 2.0 + NODE_GAP),
+                    false => high = high.min(other.x - other.width / 2.0 - NODE_GAP),
+                }
+            }
+            if run > 0 && low > high {
+                break;
+            }
+            (left, right, run) = (low, high, run + 1);
+        }
+        let x = nodes[first].x.max(left).min(right);
+        lane[..run].iter().for_each(|&at| nodes[at].x = x);
+        lane = &lane[run..];
+    }
 }
 
 /// Moves a layer's nodes as near to their neighbours' mean as they can be without overlapping.

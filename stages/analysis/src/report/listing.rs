@@ -9,8 +9,8 @@ use waymark_table::{Cell, Table};
 use super::document::{Block, Grid};
 use crate::filter::Filter;
 use crate::params::{List, refuse};
-use crate::tables::{pick, positions};
-use crate::words::{cut, number};
+use crate::tables::positions;
+use crate::words::{aligned, cut, number};
 
 /// The most characters that a cell shows.
 const CELL: usize = 400;
@@ -81,12 +81,20 @@ impl Listing {
             warn(&complaint);
             notes.push(format!("Note: {complaint}."));
         }
-        let show =
-            |row: &&[Cell]| pick(row, &shown).iter().map(|cell| cut(&words(cell), CELL)).collect();
-        let rows: Vec<_> = rows.iter().take(self.rows).map(show).collect();
+        rows.truncate(self.rows);
+        let mut lines = vec![Vec::new(); rows.len()];
+        for at in shown {
+            let figure = aligned(rows.iter().filter_map(|row| row[at].as_f64()), 4);
+            for (line, row) in lines.iter_mut().zip(&rows) {
+                line.push(match &row[at] {
+                    Cell::Float(value) => figure(*value),
+                    other => cut(&words(other), CELL),
+                });
+            }
+        }
 
         let mut blocks = vec![Block::Subheading(self.title.as_deref().unwrap_or(port).to_owned())];
-        blocks.extend((!rows.is_empty()).then_some(Block::Grid(Grid { header, rows })));
+        blocks.extend((!rows.is_empty()).then_some(Block::Grid(Grid { header, rows: lines })));
         let note = notes.join(" ").trim().to_owned();
         blocks.extend((!note.is_empty()).then_some(Block::Note(note)));
         Ok(blocks)

@@ -136,6 +136,28 @@ fn a_seed_without_a_value_is_never_left_out() {
 }
 
 #[test]
+fn a_seed_that_stopped_early_is_warned_of() {
+    let mut table = metrics();
+    table.rows.remove(19);
+    let warnings =
+        |claim| run("claims", &stage(claim), &[("m", &table)]).unwrap().warnings.concat();
+    let last_epoch = json!({"where": {"packing": "fixed", "epoch": 4}, "above": 0});
+    assert_eq!(
+        warnings(last_epoch),
+        "claim `c`: seed=2 has no row with epoch = 4, packing = fixed"
+    );
+    assert!(
+        warnings(json!({"measure": "last", "above": 0})).contains("different ranges of `epoch`")
+    );
+    assert_eq!(
+        warnings(
+            json!({"where": {"packing": "fixed", "seed": [0, 1]}, "measure": "last", "above": 0})
+        ),
+        ""
+    );
+}
+
+#[test]
 fn an_unexpected_verdict_is_unmet_unless_switched_off() {
     let outcome = |expect: Value, switches: Value| -> Done {
         let with =

@@ -5,7 +5,7 @@ use super::axis::Axis;
 use super::frame::{Card, TICK};
 use super::series::Data;
 use crate::report::svg::{Anchor, Font, Ink, TEXT};
-use crate::words::number;
+use crate::words::aligned;
 
 /// Nine even steps of viridis (van der Walt and Smith, CC0), whose lightness rises steadily.
 const VIRIDIS: [u32; 9] =
@@ -37,8 +37,8 @@ pub fn draw(plot: &Plot, data: &Data) -> String {
 
     let font = Font { size: 11.0, ..TICK };
     let (width, height) = (frame.x_at(1.0) - frame.x_at(0.0), frame.y_at(0.0) - frame.y_at(1.0));
-    let roomy =
-        height >= 14.0 && values().all(|value| font.width(&number(value, 3)) + 4.0 <= width);
+    let figure = aligned(values(), 3);
+    let roomy = height >= 14.0 && values().all(|value| font.width(&figure(value)) + 4.0 <= width);
     for (y, row) in data.series.iter().rev().enumerate() {
         for point in &row.points {
             let (x, y, share) = (point.x, y as f64, scale.share(point.y));
@@ -54,7 +54,7 @@ pub fn draw(plot: &Plot, data: &Data) -> String {
                     frame.at(x, y),
                     Anchor::Middle,
                     Font { ink, ..font },
-                    &number(point.y, 3),
+                    &figure(point.y),
                 );
             }
         }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use waymark_table::Cell;
-use waymark_table::Table;
+use waymark_table::{Cell, Table};
 
+use super::marks::PALETTE;
 use super::{Band, Plot, Shape};
 use crate::stats::Sample;
 use crate::tables::{finite, pick, positions, telling_column};
 use crate::words::{count, label, percent};
 
-const MOST_SERIES: usize = 40;
+/// Lines outnumber colours, since they have dashes too.
+const MOST_LINES: usize = 48;
 const MOST_CATEGORIES: usize = 300;
 const MOST_DOTS: usize = 10_000;
 
@@ -118,9 +119,16 @@ impl Data {
                 }
             }
         }
-        let most = if plot.shape == Shape::Heatmap { MOST_CATEGORIES } else { MOST_SERIES };
+        let most = match plot.shape {
+            Shape::Heatmap => MOST_CATEGORIES,
+            Shape::Line => MOST_LINES,
+            _ => PALETTE.len(),
+        };
         let found = readings.len();
-        ensure!(found <= most, "`{}` makes {found} series; {most} fit a plot", groups.join("`, `"));
+        ensure!(
+            found <= most,
+            "it has {found} series, and {most} can be told apart; narrow `where`"
+        );
 
         let mut all: Vec<_> = readings.values_mut().map(Vec::as_mut_slice).collect();
         let (points, method) = match plot.shape {
@@ -250,7 +258,9 @@ fn means(
     // Saying what the rows differ in exposes a forgotten `where` or `color`.
     let unit = match mixed {
         None => "seeds".to_owned(),
-        Some(Some(column)) if !plot.y.iter().any(|y| y == column) => {
+        Some(Some(column))
+            if !plot.y.iter().chain(plot.color.iter()).any(|shown| shown == column) =>
+        {
             format!("rows that differ in {column}")
         }
         Some(_) => "rows".to_owned(),
@@ -262,7 +272,9 @@ fn means(
         Band::Sd => ", with one standard deviation either way".to_owned(),
         Band::None => String::new(),
     };
-    let given =
-        plot.bounds.as_ref().map(|[low, high]| format!("Intervals are from {low} to {high}."));
+    let given = plot
+        .bounds
+        .as_ref()
+        .map(|[low, high]| format!("Intervals are the columns {low} and {high}."));
     Ok((reduced, given.or((most > 1).then(|| format!("Mean of {size} {unit}{band}.")))))
 }
