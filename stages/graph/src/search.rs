@@ -3,7 +3,7 @@
 use petgraph::csr::Csr;
 use rayon::prelude::*;
 
-use crate::Graph;
+use crate::{Edge, Graph};
 
 /// The nodes that each node leads to, in order.
 pub(crate) type Successors = Csr<(), ()>;
@@ -55,11 +55,20 @@ impl<'a> Search<'a> {
 
 impl Graph {
     pub(crate) fn successors(&self) -> Successors {
-        let mut arcs: Vec<_> = self.edges.iter().map(|edge| (edge.source, edge.target)).collect();
+        self.adjacency(|edge| (edge.source, edge.target))
+    }
+
+    /// The successors of the graph with its edges turned round.
+    pub(crate) fn predecessors(&self) -> Successors {
+        self.adjacency(|edge| (edge.target, edge.source))
+    }
+
+    fn adjacency(&self, arc: fn(&Edge) -> (u32, u32)) -> Successors {
+        let mut arcs: Vec<_> = self.edges.iter().map(arc).collect();
         if !self.directed {
-            arcs.extend(self.edges.iter().map(|edge| (edge.target, edge.source)));
-            arcs.sort_unstable();
+            arcs.extend(self.edges.iter().map(arc).map(|(from, to)| (to, from)));
         }
+        arcs.sort_unstable();
         let mut successors = Csr::from_sorted_edges(&arcs).expect("edges are sorted and distinct");
         while successors.node_count() < self.names.len() {
             successors.add_node(());

@@ -38,7 +38,7 @@ pub fn read(path: &Path, options: &Load, job: &Job) -> Result<Listing> {
     let picked = match (&header, &first) {
         (Some(row), _) => options.pick(&row.fields).with_context(|| place(row.line))?,
         (_, Some(row)) => options.pick_by_position(&row.fields).with_context(|| place(row.line))?,
-        _ => bail!("{name} lists no edges; if its names start with `#`, set `comments: false`"),
+        _ => bail!("{name} lists no edges: it is empty, or all comments (see `comments`)"),
     };
 
     let mut listing = Listing::default();
@@ -78,6 +78,10 @@ pub fn read(path: &Path, options: &Load, job: &Job) -> Result<Listing> {
     if !titles.is_empty() {
         job.warn(format!("read as a title and left out: lines {titles:?} of the graph's file"));
     }
+    if let Some(line) = doubtful_line {
+        job.warn(format!("read as a comment, though it has an edge's fields: line {line}"));
+    }
+    listing.doubt().into_iter().for_each(|doubt| job.warn(doubt));
     Ok(listing)
 }
 
@@ -165,9 +169,7 @@ fn set_weights(
     let is_stray = |cell: &Cell| cell.as_str().is_some_and(|text| !is_number(text));
     let stray = cells.iter().position(is_stray);
     for row in stray.into_iter().chain(0..cells.len()) {
-        let lone = cells[row].as_str().and_then(|text| text.parse().ok()).map(Cell::Float);
-        let weight = listing::weight(lone.as_ref().unwrap_or(&cells[row]));
-        listing.edges[row].weight = weight.map_err(|error| (row, error))?;
+        listing.edges[row].weight = listing::weight(&cells[row]).map_err(|error| (row, error))?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use waymark_table::{Cell, open_text};
+use waymark_table::open_text;
 
 use super::Load;
 use super::columns::Column;
@@ -185,7 +185,7 @@ impl Document<'_> {
                 names.get(id).ok_or_else(|| anyhow!("line {}: no node has id {id}", edge.line))
             };
             let text = weight.and_then(|key| edge.get(key)).unwrap_or("1");
-            let weight = listing::weight(&text.parse().map_or_else(|_| text.into(), Cell::Float));
+            let weight = listing::weight(&text.into());
             let weight = weight.with_context(|| format!("line {}", edge.line))?;
             listing.add(end("source")?, end("target")?, weight);
         }

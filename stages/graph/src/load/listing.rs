@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 use waymark_table::Cell;
 
 use crate::{Edge, Graph};
@@ -20,8 +21,13 @@ pub struct Listing {
     pub undirected: bool,
 }
 
-/// The integer that a name spells. Spreadsheets and pandas turn `7` into `7.0`, but `007` is text.
+/// The integer that a name spells. pandas writes `7` as `7.0` and NumPy as `7.000e+00`, but `007`
+/// is text.
 pub fn integer(name: &str) -> Option<i64> {
+    if name.contains(['e', 'E']) && name.contains('+') {
+        let whole = |number: &f64| number.fract() == 0.0 && number.abs() < 1e15;
+        return name.parse().ok().filter(whole).map(|number: f64| number as i64);
+    }
     let digits = name.strip_suffix(".0").unwrap_or(name);
     let padded = digits.starts_with(['+', '0']) || digits.starts_with("-0");
     digits.parse().ok().filter(|_| !padded || digits == "0")
@@ -29,7 +35,7 @@ pub fn integer(name: &str) -> Option<i64> {
 
 /// The weight in a cell.
 pub fn weight(cell: &Cell) -> Result<f64> {
-    match cell.as_f64() {
+    match cell.as_f64().or_else(|| cell.as_str()?.parse().ok()) {
         Some(weight) if weight.is_finite() && weight >= 0.0 => Ok(weight),
         _ if matches!(cell, Cell::Null) => {
             bail!("the weight is missing; fill it in, or set `weighted: false`")
@@ -65,6 +71,22 @@ impl Listing {
     /// The places of the names that are not integers, in no order.
     pub fn words(&self) -> impl Iterator<Item = u32> {
         self.places.iter().filter(|(name, _)| integer(name).is_none()).map(|(_, place)| *place)
+    }
+
+    /// A warning about names that may be slips of the hand, which would split a node in two.
+    pub fn doubt(&self) -> Option<String> {
+        let mut words: Vec<_> = self.places.keys().filter(|name| integer(name).is_none()).collect();
+        words.sort_unstable();
+        if 2 * words.len() < self.places.len() {
+            return Some(format!("most nodes are numbers, but one is named `{}`", words.first()?));
+        }
+        let mut seen = HashMap::new();
+        words.into_iter().find_map(|name| {
+            let folded = name.nfkc().collect::<String>().to_lowercase();
+            let key = folded.trim_end_matches(['.', ' ', '\0']).to_owned();
+            let other = seen.insert(key, name)?;
+            Some(format!("{other:?} and {name:?} look alike, but are read as two nodes"))
+        })
     }
 
     pub fn into_graph(mut self, directed: Option<bool>) -> Result<Graph> {

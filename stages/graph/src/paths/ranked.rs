@@ -4,6 +4,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::Graph;
 use crate::search::{Search, Successors};
 
 /// The shortest paths from one source at a time. Counts stop at `u128::MAX`.
@@ -83,4 +84,33 @@ impl<'a> PathsFrom<'a> {
             visit(&path);
         }
     }
+}
+
+/// A number that the paths are sure to reach, found in two searches where counting takes one for
+/// each node. Whatever leads to a hub has a shortest path to whatever the hub leads to.
+pub fn lower_bound(graph: &Graph, successors: &Successors, hops: RangeInclusive<u32>) -> f64 {
+    const MOST_SHORT_HOPS: u32 = 16;
+    let (&min, &max) = (hops.start(), hops.end());
+    let predecessors = graph.predecessors();
+    let nodes = 0..successors.node_count() as u32;
+    let traffic = |node: &u32| successors.out_degree(*node) * predecessors.out_degree(*node);
+    let Some(hub) = nodes.clone().max_by_key(traffic).filter(|_| min <= MOST_SHORT_HOPS) else {
+        return 0.0;
+    };
+    let reach = |links: &Successors, hops: u32| {
+        let mut search = Search::new(links);
+        search.run(hub, hops, |_, _| {});
+        search.reached.len() as f64
+    };
+    let mut pairs = reach(&predecessors, max / 2) * reach(successors, max - max / 2);
+
+    // Each pair that is too near has a walk of its own with fewer than `min` hops.
+    let mut walks = vec![1.0; nodes.len()];
+    for _ in 0..min {
+        pairs -= walks.iter().sum::<f64>();
+        let onward =
+            |node| successors.neighbors_slice(node).iter().map(|to| walks[*to as usize]).sum();
+        walks = nodes.clone().map(onward).collect();
+    }
+    pairs
 }

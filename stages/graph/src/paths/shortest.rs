@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 use rand::Rng;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
 use waymark_table::{BATCH_ROWS, Table, Writer, batch};
 
-use super::ranked::PathsFrom;
+use super::ranked::{PathsFrom, lower_bound};
 use super::rows::{HOPS, NODES, Paths, SOURCE, TARGET};
 use crate::search::Successors;
 use crate::{GRAPH, Graph};
@@ -88,7 +89,9 @@ struct Census {
 
 impl Run for Shortest {
     fn run(&self, job: &Job) -> Result<()> {
-        let successors = Graph::read(job.input("graph")?)?.successors();
+        let graph = Graph::read(job.input("graph")?)?;
+        let successors = graph.successors();
+        self.allow(lower_bound(&graph, &successors, self.hops()) as u128)?;
         let Census { starts, max_hops } = self.count(&successors, job)?;
         let available = starts[starts.len() - 1];
         ensure!(available > 0, "the graph has no shortest path of {} hops or more", self.min_hops);
@@ -137,7 +140,21 @@ impl Run for Shortest {
 
 impl Shortest {
     fn paths_from<'a>(&self, successors: &'a Successors) -> PathsFrom<'a> {
-        PathsFrom::new(successors, self.min_hops..=self.max_hops.unwrap_or(u32::MAX))
+        PathsFrom::new(successors, self.hops())
+    }
+
+    fn hops(&self) -> RangeInclusive<u32> {
+        self.min_hops..=self.max_hops.unwrap_or(u32::MAX)
+    }
+
+    fn allow(&self, paths: u128) -> Result<()> {
+        ensure!(
+            self.sample.is_some() || paths <= self.limit.into(),
+            "the graph has more than {} shortest paths; draw some with `sample`, lower \
+             `max_hops`, or raise `limit`",
+            self.limit
+        );
+        Ok(())
     }
 
     /// Counts the paths, and stops as soon as they are too many.
@@ -158,12 +175,7 @@ impl Shortest {
                 census.starts.push(total);
                 census.max_hops = census.max_hops.max(hops);
             }
-            ensure!(
-                self.sample.is_some() || total <= self.limit.into(),
-                "the graph has more than {} shortest paths; draw some with `sample`, lower \
-                 `max_hops`, or raise `limit`",
-                self.limit
-            );
+            self.allow(total)?;
             ensure!(total < u128::MAX, "the shortest paths are too many to count; set `max_hops`");
             job.progress(first as u64, nodes as u64, || "counting".to_owned());
         }

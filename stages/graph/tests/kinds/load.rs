@@ -34,6 +34,7 @@ fn every_way_of_saving_numbered_nodes_gives_the_same_graph() {
         "\u{FEFF}10\t1\r\n\r\n 1   2 \r\n2 10",
         "1.0,2.0\n2,10\n10,1\n1,2\n7,7\n",
         "# Nodes: 3\n# FromNodeId\tToNodeId\n1\t2\n2\t10\n#5\t6\n10\t1\n",
+        "1.00e+00 2.00e+00\n2.00e+00 1.00e+01\n1.00e+01 1.00e+00\n",
         "% sym\n1 2\n# later\n2 10\n10 1\n",
         "Edges of my graph\n1 2\n2 10\n10 1\n",
         "My graph\n\nu v\n1 2\n2 10\n10 1\n",
@@ -95,6 +96,20 @@ fn what_is_dropped_is_counted() {
     let counts =
         ["nodes", "edges", "self_loops_dropped", "repeats_dropped"].map(|c| out.summary(c));
     assert_eq!(counts, [2.0, 1.0, 2.0, 2.0]);
+}
+
+#[test]
+fn likely_slips_are_warned_of() {
+    for (text, warning) in [
+        ("a Bob\nbob. a\n", "look alike"),
+        ("1,2\n2,NaN\n2,3\n", "one is named `NaN`"),
+        ("1,2\n#REF!,3\n", "read as a comment"),
+        ("Edges\n1,2\n2,3\n", "read as a title"),
+    ] {
+        let events = format!("{:?}", load(text, json!({})).unwrap().1);
+        assert!(events.contains(warning), "{text}: {events}");
+    }
+    assert_eq!(load("a b\nb c\n", json!({})).unwrap().1, []);
 }
 
 #[test]

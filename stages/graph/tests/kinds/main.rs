@@ -14,18 +14,18 @@ use proptest::prelude::*;
 use serde_json::Value;
 use tempfile::TempDir;
 use waymark_graph::{Edge, Graph};
-use waymark_kind::{Job, JobSpec, Registry, Wiring};
+use waymark_kind::{Event, Job, JobSpec, Registry, Wiring};
 use waymark_table::{Cell, Table};
 
-/// The folder that a job wrote.
+/// The folder that a job wrote, and its events.
 #[derive(Debug)]
-struct Out(TempDir);
+struct Out(TempDir, Vec<Event>);
 
 impl Out {
     fn of_graph(graph: &Graph) -> Self {
         let folder = TempDir::new().unwrap();
         graph.write(folder.path()).unwrap();
-        Self(folder)
+        Self(folder, Vec::new())
     }
 
     fn path(&self) -> &Path {
@@ -76,7 +76,7 @@ fn run_on_threads(
     let entry = registry.get(kind).unwrap();
     let configured = entry.configure(&with)?;
     configured.check(&Wiring::default())?;
-    let out = Out(TempDir::new()?);
+    let mut out = Out(TempDir::new()?, Vec::new());
     let job = Job::detached(JobSpec {
         inputs: inputs.iter().map(|&(port, path)| (port.into(), path.into())).collect(),
         out: out.path().into(),
@@ -85,6 +85,7 @@ fn run_on_threads(
     });
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
     pool.install(|| configured.run(&job))?;
+    out.1 = job.events();
     for output in entry.outputs {
         if let Some(documented) = output.fixed_columns() {
             let schema = waymark_table::batches(&out.path().join(output.path), &[])?.schema();

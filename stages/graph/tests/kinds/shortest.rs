@@ -43,7 +43,13 @@ proptest! {
     fn paths_agree_with_brute_force(graph in any_graph(8), min in 1..3_usize, extra in 0..5_usize) {
         let mut expected: Vec<_> = brute_force(&graph).into_values().flatten().collect();
         expected.retain(|path| (min..=min + extra).contains(&(path.len() - 1)));
-        let found = shortest(&graph, json!({"min_hops": min, "max_hops": min + extra}));
+        let up_to = |limit: usize| {
+            shortest(&graph, json!({"min_hops": min, "max_hops": min + extra, "limit": limit}))
+        };
+        if expected.len() > 1 {
+            assert_fails(up_to(expected.len() - 1), "raise `limit`");
+        }
+        let found = up_to(expected.len().max(1));
         if expected.is_empty() {
             assert_fails(found, "no shortest path");
         } else {
