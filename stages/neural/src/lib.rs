@@ -7,6 +7,8 @@ mod corpus;
 mod generate;
 mod pretrain;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tokenizer;
 mod train_tokenizer;
 

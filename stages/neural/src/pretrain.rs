@@ -28,7 +28,8 @@ pub struct Pretrain {
     /// The size of a head, an even number. Left out, it is `width / heads`.
     #[schemars(range(min = 2, max = 4096))]
     pub head_size: Option<u32>,
-    /// The inner size of a feed-forward network. Left out, it is 2.8 x `width`, rounded down.
+    /// The inner size of a feed-forward network. Left out, it is 2.8 x `width`, rounded up to a
+    /// multiple of 16, at which matrix products are faster.
     #[schemars(range(min = 1, max = 1_048_576))]
     pub ffn: Option<u32>,
     /// Whether the output layer shares the embedding's weights.

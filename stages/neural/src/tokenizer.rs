@@ -83,8 +83,16 @@ impl Tokenizer {
             let mut tokens = encoding.get_ids().to_vec();
             let offsets = encoding.get_offsets().iter();
             let prompt = offsets.take_while(|(_, end)| *end <= sample.prompt_len).count();
-            if tokens.last() != Some(&self.end) {
-                tokens.push(self.end);
+            let blank_after = |at: usize| {
+                let rest = sample.text.get(encoding.get_offsets()[at].1..);
+                rest.is_some_and(|rest| rest.trim().is_empty())
+            };
+            match tokens.iter().rposition(|token| *token == self.end) {
+                // White space after the end token does not open another sample.
+                Some(at) if at + 1 == tokens.len() || blank_after(at) => {
+                    tokens.truncate(at + 1);
+                }
+                _ => tokens.push(self.end),
             }
             (tokens, prompt)
         };

@@ -60,7 +60,7 @@ impl Config {
             heads: params.heads.into(),
             kv_heads: params.kv_heads.unwrap_or(params.heads).into(),
             head_size: params.head_size().into(),
-            ffn: params.ffn.unwrap_or(params.width * 14 / 5).into(),
+            ffn: params.ffn.unwrap_or((params.width * 14).div_ceil(5).next_multiple_of(16)).into(),
             experts: params.experts.into(),
             experts_per_token: params.experts_per_token.into(),
             tie_embeddings: params.tie_embeddings,

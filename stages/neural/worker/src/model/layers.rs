@@ -82,18 +82,20 @@ impl Rotation {
         let (half, options) = (config.head_size / 2, (Kind::Float, placement.device));
         let exponents = Tensor::arange(half, options) / half as f64;
         let rates = Tensor::pow_scalar(config.rope_theta, &exponents).reciprocal();
-        // [length, 1, half]: the same for every head.
         let angles = Tensor::arange_start(first, first + length, options).view([-1, 1, 1]) * rates;
         let (cos, sin) = (angles.cos(), angles.sin());
-        Self {
-            cos: Tensor::cat(&[&cos, &cos], -1).to_kind(placement.kind),
-            signed_sin: Tensor::cat(&[-&sin, sin], -1).to_kind(placement.kind),
-            half,
-        }
+        // [length, heads, head_size]. A copy for each head multiplies faster than a broadcast.
+        let table = |halves: [&Tensor; 2]| {
+            Tensor::cat(&halves, -1).to_kind(placement.kind).repeat([1, config.heads, 1])
+        };
+        Self { cos: table([&cos, &cos]), signed_sin: table([&-&sin, &sin]), half }
     }
 
     /// Turns `x`, which is [rows, length, heads, head_size].
     pub fn apply(&self, x: &Tensor) -> Tensor {
-        x * &self.cos + x.roll(self.half, -1) * &self.signed_sin
+        let [cos, sin] = [&self.cos, &self.signed_sin].map(|table| table.narrow(1, 0, x.size()[2]));
+        let mut turned = x * cos;
+        turned += x.roll(self.half, -1) * sin;
+        turned
     }
 }

@@ -89,6 +89,7 @@ fn encode(params: &Pretrain, job: &Job, port: &str, tokenizer: &Tokenizer) -> Re
     let tokens =
         Tokens::encode(job.input(port)?, tokenizer, params.loss, &job.scratch().join(port))?;
     let (unknown, total, samples) = (tokens.unknown, tokens.total(), tokens.samples());
+    ensure!(total > samples, "it has no token to predict: each sample is the end token alone");
     let lacking = format!("the tokenizer lacks {unknown} of its {total} tokens");
     ensure!(unknown * 2 <= total - samples, "{lacking}; was it trained on another corpus?");
     if unknown > 0 {

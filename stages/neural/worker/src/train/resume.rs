@@ -32,7 +32,6 @@ pub fn save(folder: &Path, trainer: &Trainer, history: &History) -> Result<()> {
     let validation = Tensor::from_slice(&history.validation);
     let mut tensors = trainer.state();
     tensors.push(("history.steps", &steps));
-    // The safetensors library does not read back a tensor with no elements reliably.
     if !history.validation.is_empty() {
         tensors.push(("history.validation", &validation));
     }

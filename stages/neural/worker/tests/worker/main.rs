@@ -1,0 +1,8 @@
+//! Tests of the tensor stages, on models small enough to train in a moment.
+
+mod generation;
+mod packing;
+mod parity;
+mod resume;
+mod support;
+mod training;

@@ -1,0 +1,160 @@
+//! A corpus, a tokenizer and a place to run jobs on them.
+
+use std::cell::Cell as Counter;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+use tch::Tensor;
+use tempfile::TempDir;
+use waymark_kind::{Job, Registry, Wiring};
+use waymark_neural::{Loss, Tokenizer};
+use waymark_table::{Cell, Table};
+use waymark_worker::{Decoder, Tokens};
+
+pub struct Lab {
+    folder: TempDir,
+    made: Counter<usize>,
+    /// Each prompt asks to count from one number to another, and each is there once.
+    pub samples: Vec<(String, String)>,
+    pub corpus: PathBuf,
+    pub tokenizer: PathBuf,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        Self::with_tokenizer(json!({"end": "END"}))
+    }
+
+    pub fn with_tokenizer(params: Value) -> Self {
+        let mut generator = ChaCha8Rng::seed_from_u64(0);
+        let spans = (0..12).flat_map(|from| (from..from + 5).map(move |to| (from, to)));
+        let sample = |(from, to)| {
+            let filler = "please ".repeat(generator.random_range(0..3));
+            let numbers: String = (from..=to).map(|number| format!("{number} ")).collect();
+            (format!("{filler}S {from} E {to} PATH"), numbers + "END")
+        };
+        let (folder, samples) = (TempDir::new().unwrap(), spans.map(sample).collect());
+        let (corpus, tokenizer, made) = Default::default();
+        let mut lab = Self { folder, made, samples, corpus, tokenizer };
+        let rows = lab.samples.iter().map(|(prompt, answer)| [prompt.as_str(), answer.as_str()]);
+        lab.corpus = lab.table(["prompt", "answer"], rows);
+        let job = lab.run("tokenizer.train", params, &[("corpus", &lab.corpus)]).unwrap();
+        lab.tokenizer = job.out().into();
+        lab
+    }
+
+    /// A path that nothing has used.
+    pub fn fresh(&self) -> PathBuf {
+        self.folder.path().join(self.made.replace(self.made.get() + 1).to_string())
+    }
+
+    pub fn table<'a, const N: usize>(
+        &self,
+        columns: [&str; N],
+        rows: impl IntoIterator<Item = [&'a str; N]>,
+    ) -> PathBuf {
+        let rows = rows.into_iter().map(|row| row.map(Cell::from).into()).collect();
+        let path = self.fresh();
+        Table { rows, ..Table::new(columns) }.write(&path).unwrap();
+        path
+    }
+
+    pub fn job(&self, inputs: &[(&str, &Path)]) -> Job {
+        Job::in_folder(&self.fresh(), inputs).unwrap()
+    }
+
+    pub fn run(&self, kind: &str, params: Value, inputs: &[(&str, &Path)]) -> Result<Job> {
+        let job = self.job(inputs);
+        run(kind, &params, &job).map(|()| job)
+    }
+
+    pub fn inputs(&self) -> [(&str, &Path); 2] {
+        [("corpus", &self.corpus), ("tokenizer", &self.tokenizer)]
+    }
+
+    /// Trains a [`tiny`] model, and gives its output folder.
+    pub fn train(&self, params: Value) -> PathBuf {
+        self.run("model.pretrain", tiny(params), &self.inputs()).unwrap().out().into()
+    }
+
+    pub fn generate(&self, model: &Path, prompts: &Path, params: Value) -> Result<Table> {
+        let job = self.run("model.generate", params, &[("model", model), ("prompts", prompts)])?;
+        Table::read(&job.out().join("generations.parquet"))
+    }
+
+    pub fn tokens(&self, loss: Loss) -> Tokens {
+        let tokenizer = Tokenizer::load(&self.tokenizer).unwrap();
+        Tokens::encode(&self.corpus, &tokenizer, loss, &self.fresh()).unwrap()
+    }
+}
+
+pub fn run(kind: &str, params: &Value, job: &Job) -> Result<()> {
+    let mut registry = Registry::default();
+    waymark_worker::register(registry.add::<waymark_neural::TrainTokenizer>());
+    let configured = registry.get(kind).unwrap().configure(params)?;
+    configured.check(&Wiring::default())?;
+    configured.run(job)
+}
+
+/// A small model with grouped heads that are not `width / heads` wide, then `changes`.
+pub fn tiny(changes: Value) -> Value {
+    let mut params = json!({
+        "width": 32, "layers": 2, "heads": 4, "kv_heads": 2, "head_size": 12, "ffn": 48,
+        "experts": 4, "block": 24, "batch": 8, "epochs": 2, "lr": 0.01,
+    });
+    params.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    params
+}
+
+pub fn column(table: &Table, name: &str) -> Vec<Cell> {
+    let index = table.column(name).unwrap();
+    table.rows.iter().map(|row| row[index].clone()).collect()
+}
+
+pub fn texts(table: &Table, name: &str) -> Vec<String> {
+    column(table, name).iter().map(Cell::to_string).collect()
+}
+
+/// A column of numbers, in which null is zero.
+pub fn numbers(path: &Path, name: &str) -> Vec<f64> {
+    let cells = column(&Table::read(path).unwrap(), name);
+    cells.iter().map(|cell| cell.as_f64().unwrap_or(0.0)).collect()
+}
+
+/// The logits at every position of one row, without a cache: [length, vocabulary].
+pub fn logits(decoder: &Decoder, tokens: &[u32]) -> Tensor {
+    let tokens = Vec::from_iter(tokens.iter().map(|token| i64::from(*token)));
+    decoder.logits(&decoder.forward(&Tensor::from_slice(&tokens).unsqueeze(0), None, None).hidden)
+}
+
+#[track_caller]
+pub fn assert_close(ours: &[f64], theirs: &[f64], tolerance: f64, what: &str) {
+    assert!(!ours.is_empty() && ours.len() == theirs.len(), "{what}: {ours:?} and {theirs:?}");
+    let gaps = ours.iter().zip(theirs).map(|(a, b)| (a - b).abs());
+    let worst = gaps.max_by(f64::total_cmp).unwrap();
+    println!("{what}: within {worst:.1e}");
+    assert!(worst <= tolerance, "{what} differs by {worst}:\n{ours:?}\n{theirs:?}");
+}
+
+/// A digest of every file under `folder`.
+pub fn files(folder: &Path) -> BTreeMap<PathBuf, u64> {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    let mut found = BTreeMap::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let name = PathBuf::from(entry.file_name());
+        if entry.path().is_dir() {
+            found.extend(
+                files(&entry.path()).into_iter().map(|(path, hash)| (name.join(path), hash)),
+            );
+        } else {
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            found.insert(name, hasher.hash_one(fs::read(entry.path()).unwrap()));
+        }
+    }
+    found
+}
