@@ -81,7 +81,8 @@ impl Job {
 
     /// A detached job with its folders under `folder`, for testing a kind.
     pub fn in_folder(folder: &Path, inputs: &[(&str, &Path)]) -> Result<Self> {
-        let make = |name: &str| std::fs::create_dir_all(folder.join(name)).map(|()| folder.join(name));
+        let make =
+            |name: &str| std::fs::create_dir_all(folder.join(name)).map(|()| folder.join(name));
         Ok(Self::detached(JobSpec {
             inputs: inputs.iter().map(|&(port, path)| (port.into(), path.into())).collect(),
             out: make("out")?,

@@ -168,7 +168,10 @@ impl<'de> de::MapAccess<'de> for Fields<'de> {
         read.map(Some).map_err(|error| ParamError { in_key: true, ..error }.under(key.as_str()))
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ParamError> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, ParamError> {
         let (key, value) = self.current.take().expect("serde asks for a key before its value");
         seed.deserialize(Reader(value)).map_err(|error| error.under(key.as_str()))
     }

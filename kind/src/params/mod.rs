@@ -43,7 +43,10 @@ pub struct ParamError {
 
 impl ParamError {
     /// A fault in the value at `path`, as in `ParamError::at(["model", "heads"], "...")`.
-    pub fn at<S: Into<Step>>(path: impl IntoIterator<Item = S>, message: impl Into<String>) -> Self {
+    pub fn at<S: Into<Step>>(
+        path: impl IntoIterator<Item = S>,
+        message: impl Into<String>,
+    ) -> Self {
         let path = path.into_iter().map(Into::into).collect();
         Self { path, message: message.into(), in_key: false }
     }
@@ -121,9 +124,15 @@ mod tests {
             (json!({"widht": 1}), "[0]: unknown field `widht`; did you mean `width`?"),
             (json!({}), "[0]: `width` is missing"),
             (json!({"width": 0}), "[0].width: must be at least 1, not 0"),
-            (json!({"width": -1}), "[0].width: expected a whole number from 0 to 4294967295, found -1"),
+            (
+                json!({"width": -1}),
+                "[0].width: expected a whole number from 0 to 4294967295, found -1",
+            ),
             (json!({"width": 1, "rate": 0}), "[0].rate: must be more than 0, not 0"),
-            (json!({"width": 1, "bias": "no"}), "[0].bias: expected true or false, found the text \"no\""),
+            (
+                json!({"width": 1, "bias": "no"}),
+                "[0].bias: expected true or false, found the text \"no\"",
+            ),
         ];
         for (layer, message) in cases {
             assert_eq!(fault(json!([layer])), message);

@@ -63,7 +63,8 @@ fn fits(value: &Value, schema: &Value) -> bool {
         Value::Array(_) => &["array"],
         Value::Object(_) => &["object"],
     };
-    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let mut required =
+        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     schema["type"].as_str().is_none_or(|name| names.contains(&name))
         && required.all(|key| value.get(key).is_some())
 }

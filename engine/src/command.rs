@@ -1,0 +1,133 @@
+//! The `command` kind: any program, in any language.
+
+use std::collections::{BTreeMap, HashMap};
+use std::process;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use waymark_kind::{ANY, JobSpec, Kind, Output, ParamError, Port, Registry, Wiring};
+
+use crate::limits;
+
+/// The name of the kind that runs a shell script.
+pub const COMMAND: &str = "command";
+
+/// Adds the `command` kind.
+pub fn register(registry: &mut Registry) {
+    registry.delegate::<Command>("sh");
+}
+
+/// Runs a shell script, and so any program in any language.
+///
+/// The script runs under `sh -e` in an empty scratch folder, and its outputs are what it leaves in
+/// `$OUT`. `$RESUME` is a folder that outlives a failure or a kill, and `$THREADS` is the number
+/// of cores that the job has.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Command {
+    /// The script, given beside `with:`. Its text is in the key, and nothing is pasted into it.
+    run: String,
+    /// Any values. Each reaches the script as `WITH_NAME`; a list or map as JSON.
+    with: BTreeMap<String, Value>,
+}
+
+impl Kind for Command {
+    const NAME: &'static str = COMMAND;
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] =
+        &[Port::many(ANY, "Any file or folder. Its path reaches the script as `IN_NAME`.")];
+    const OUTPUTS: &'static [Output] = &[];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        check_names("IN", inputs.0.keys()).map_err(|(_, why)| ParamError::new(why))?;
+        check_names("WITH", self.with.keys())
+            .map_err(|(name, why)| ParamError { in_key: true, ..ParamError::at([name], why) })?;
+        let unfit = |text: &str| text.len() > limits::ARGUMENT_BYTES || text.contains('\0');
+        let why = || {
+            let most = limits::ARGUMENT_BYTES >> 10;
+            format!(
+                "has a NUL or is past the limit of {most} KiB; give it as a file under `inputs`"
+            )
+        };
+        match self.with.iter().find(|(_, value)| unfit(&spell(value))) {
+            Some((name, _)) => Err(ParamError::at([name.as_str()], why())),
+            None if unfit(&self.run) => Err(ParamError::new(format!("`run` {}", why()))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn variable(prefix: &str, name: &str) -> String {
+    format!("{prefix}_{}", name.to_ascii_uppercase().replace('-', "_"))
+}
+
+fn spell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Checks that each name gives a variable of its own.
+fn check_names<'a>(
+    prefix: &str,
+    names: impl Iterator<Item = &'a String>,
+) -> Result<(), (&'a str, String)> {
+    let mut taken = HashMap::new();
+    for name in names {
+        let variable = variable(prefix, name);
+        if !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err((
+                name,
+                format!("`{name}` cannot name a variable: use a-z, digits and `_`"),
+            ));
+        }
+        if let Some(other) = taken.insert(variable.clone(), name) {
+            return Err((name, format!("`{other}` and `{name}` would both be `${variable}`")));
+        }
+    }
+    Ok(())
+}
+
+/// The first of `names` that `script` seems to expect pasted in as `${name}`. The shell would
+/// quietly make it empty, unless the script sets a variable of that name itself.
+pub(crate) fn expects_pasting<'a>(
+    script: &str,
+    mut names: impl Iterator<Item = &'a str>,
+) -> Option<&'a str> {
+    if !script.contains("${") {
+        return None;
+    }
+    names.find(|name| {
+        let sets = [
+            format!("{name}="),
+            format!("for {name} "),
+            format!("read {name}"),
+            format!("read -r {name}"),
+        ];
+        script.contains(&format!("${{{name}}}")) && !sets.iter().any(|text| script.contains(text))
+    })
+}
+
+/// The process that runs a command job.
+pub(crate) fn process(spec: &JobSpec) -> process::Command {
+    let mut sh = process::Command::new("/bin/sh");
+    sh.arg("-ec").arg("--").arg(spell(&spec.params["run"])).arg("run");
+    // Left over from an outer shell, these would stand in for a deleted parameter or input.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("IN_") || name.starts_with("WITH_")) {
+            sh.env_remove(name);
+        }
+    }
+    let with = spec.params["with"].as_object().into_iter().flatten();
+    sh.envs(with.map(|(name, value)| (variable("WITH", name), spell(value))))
+        .envs(spec.inputs.iter().map(|(port, path)| (variable("IN", port), path)))
+        .current_dir(&spec.scratch)
+        .env("OUT", &spec.out)
+        .env("RESUME", &spec.resume)
+        .env("THREADS", spec.threads.to_string())
+        // Importing from an input folder would otherwise write into it.
+        .env("PYTHONDONTWRITEBYTECODE", "1");
+    sh
+}

@@ -1,0 +1,96 @@
+//! Hashes of content, and the listing of a folder by them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The BLAKE3 hash of a file's bytes or of a folder's listing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    /// The hash of a description. `what` keeps it apart from a file with the same bytes.
+    pub(crate) fn of(what: &str, description: &impl Serialize) -> Self {
+        let json = serde_json::to_vec(description).expect("descriptions have only text for keys");
+        blake3::Hash::from_bytes(blake3::derive_key(what, &json)).into()
+    }
+}
+
+impl From<blake3::Hash> for Digest {
+    fn from(hash: blake3::Hash) -> Self {
+        Self(hash.into())
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&blake3::Hash::from_bytes(self.0).to_hex())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:.12}")
+    }
+}
+
+impl FromStr for Digest {
+    type Err = blake3::HexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        blake3::Hash::from_hex(text).map(Self::from)
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&blake3::Hash::from_bytes(self.0).to_hex())
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// One file of a [`Tree`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FileInfo {
+    pub hash: Digest,
+    pub size: u64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub executable: bool,
+}
+
+/// The content of a folder: each file and subfolder by its path from the top. A subfolder has no
+/// [`FileInfo`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tree(pub BTreeMap<String, Option<FileInfo>>);
+
+impl Tree {
+    pub fn digest(&self) -> Digest {
+        Digest::of("waymark tree", self)
+    }
+
+    /// The hash of the file or subfolder at `path`, which is the same wherever else it may lie.
+    pub fn digest_at(&self, path: &str) -> Option<Digest> {
+        Some(match self.0.get(path)? {
+            Some(file) => file.hash,
+            None => {
+                let prefix = format!("{path}/");
+                let below = self.0.range(prefix.clone()..);
+                let below = below.map_while(|(name, info)| {
+                    Some((name.strip_prefix(&prefix)?.to_owned(), *info))
+                });
+                Self(below.collect()).digest()
+            }
+        })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&str, &FileInfo)> {
+        self.0.iter().filter_map(|(path, info)| Some((path.as_str(), info.as_ref()?)))
+    }
+}

@@ -1,0 +1,205 @@
+//! What a run would do, why, and for how long.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use anyhow::Result;
+use waymark_kind::JobSpec;
+
+use crate::key::Change;
+use crate::plan::{JobId, Plan, Source};
+use crate::run::RunOptions;
+use crate::store::{Keys, Store};
+use crate::survey::{State, Survey};
+
+/// Whether a job would run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outlook {
+    /// It is up to date.
+    Cached,
+    /// It would run.
+    Run,
+    /// It would run only if a job before it gives new outputs.
+    MayRun,
+}
+
+/// Why a job would run.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// No job of its name has succeeded before.
+    New,
+    /// `--force` names it.
+    Forced,
+    /// It differs from the last job of its name.
+    Changed(Change),
+    /// It ran, but the store no longer has its outputs whole.
+    Lost,
+    /// Its last try did not finish, and saved nothing.
+    Unfinished,
+    /// Its last try did not finish, and it goes on from what that saved.
+    Resumes,
+    /// It reads this job, which must run first.
+    Waits(String),
+    /// It has the key of this job, which runs for both.
+    SameAs(String),
+    /// An input cannot be had.
+    Broken(String),
+    /// What its kind says that running it costs.
+    Cost(String),
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::New => write!(f, "new"),
+            Self::Forced => write!(f, "forced"),
+            Self::Changed(change) => change.fmt(f),
+            Self::Lost => write!(f, "its stored outputs are missing or damaged"),
+            Self::Unfinished => write!(f, "its last try did not finish"),
+            Self::Resumes => write!(f, "resumes its last try"),
+            Self::Waits(job) => write!(f, "waits on {job}"),
+            Self::SameAs(job) => write!(f, "same as {job}"),
+            Self::Broken(why) => write!(f, "will fail: {why}"),
+            Self::Cost(words) => f.write_str(words),
+        }
+    }
+}
+
+/// What a run would do with one job.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// The job.
+    pub job: JobId,
+    /// Whether it would run.
+    pub outlook: Outlook,
+    /// Why.
+    pub reasons: Vec<Reason>,
+    /// How long it took last time, or how long others of its stage did.
+    pub seconds: Option<f64>,
+}
+
+/// A forecast for each job that a run with `options` needs, and the time that run might take.
+pub fn explain(plan: &Plan, store: &Store, options: &RunOptions) -> Result<(Vec<Forecast>, f64)> {
+    let (needed, forced) = (plan.needed(&options.targets)?, plan.marked(&options.force)?);
+    let survey = Survey::take(plan, store, &options.force)?;
+    let last = store.study(&plan.manifest).last_keys(plan.manifest.profile.as_deref());
+    let seconds = estimates(plan, store, &survey, &last);
+
+    let (mut forecasts, mut first_with_key) = (Vec::new(), HashMap::new());
+    let (mut work, mut weights) = (0.0, vec![0.0; plan.jobs.len()]);
+    for job in (0..plan.jobs.len()).filter(|job| needed[*job]) {
+        let state = &survey.states[job];
+        let twin = state.key().map_or(job, |key| *first_with_key.entry(key).or_insert(job));
+        let (outlook, reasons) = match state {
+            State::Cached { .. } => (Outlook::Cached, Vec::new()),
+            _ if twin != job && !forced[job] => {
+                (Outlook::Cached, vec![Reason::SameAs(plan.jobs[twin].name.clone())])
+            }
+            _ => reasons(plan, store, &survey, &last, job, forced[job]),
+        };
+        let seconds = seconds[job].filter(|_| outlook != Outlook::Cached);
+        weights[job] = seconds.unwrap_or(0.0);
+        work += weights[job]
+            * plan.jobs[job].policy.threads.unwrap_or(1).min(options.budget.cores) as f64;
+        forecasts.push(Forecast { job, outlook, reasons, seconds });
+    }
+    let longest = chain_lengths(plan, weights).into_iter().fold(0.0, f64::max);
+    Ok((forecasts, longest.max(work / options.budget.cores as f64)))
+}
+
+fn reasons(
+    plan: &Plan,
+    store: &Store,
+    survey: &Survey,
+    last: &Keys,
+    job: JobId,
+    forced: bool,
+) -> (Outlook, Vec<Reason>) {
+    let state = &survey.states[job];
+    let material = match survey.material(plan, job) {
+        Ok(material) => material,
+        Err(why) => return (Outlook::Run, vec![Reason::Broken(format!("{why:#}"))]),
+    };
+    let unfinished = state.key().and_then(|key| store.unfinished(key));
+    let mut reasons = match last.get(&plan.jobs[job].name).and_then(|key| store.material(*key)) {
+        _ if forced => vec![Reason::Forced],
+        _ if matches!(state, State::Due { damaged: true, .. }) => vec![Reason::Lost],
+        Some(old) => {
+            // An input that waits on another job is not known yet, which is not to be gone.
+            let connected =
+                |port: &String| plan.jobs[job].inputs.iter().any(|(own, _)| own == port);
+            let known =
+                |change: &Change| !matches!(change, Change::InputRemoved(port) if connected(port));
+            material.changes_from(&old).into_iter().filter(known).map(Reason::Changed).collect()
+        }
+        None if unfinished.is_some() => Vec::new(),
+        None => vec![Reason::New],
+    };
+    reasons.extend(
+        unfinished
+            .filter(|_| !forced)
+            .map(|saved| if saved { Reason::Resumes } else { Reason::Unfinished }),
+    );
+    match state {
+        State::Waiting { on } if reasons.is_empty() => {
+            (Outlook::MayRun, vec![Reason::Waits(plan.jobs[*on].name.clone())])
+        }
+        State::Waiting { .. } => (Outlook::Run, reasons),
+        _ => {
+            reasons.extend(cost(plan, store, survey, job).map(Reason::Cost));
+            (Outlook::Run, reasons)
+        }
+    }
+}
+
+fn cost(plan: &Plan, store: &Store, survey: &Survey, job: JobId) -> Option<String> {
+    let place = |source: &Source| match source {
+        Source::Path(path) => Some(path.clone()),
+        Source::Job { job, file } => {
+            Some(store.place(survey.states[*job].record()?, file.as_deref()))
+        }
+        Source::Gathered { .. } => None,
+    };
+    let inputs =
+        plan.jobs[job].inputs.iter().map(|(port, source)| Some((port.clone(), place(source)?)));
+    let kept = store.kept(plan.stage_of(job).kind.name);
+    let spec =
+        JobSpec { inputs: inputs.collect::<Option<_>>()?, kept, threads: 1, ..JobSpec::default() };
+    plan.jobs[job].configured.forecast(&waymark_kind::Job::detached(spec))
+}
+
+/// How long each job took when it last ran, or else the mean of its stage's other jobs.
+pub(crate) fn estimates(
+    plan: &Plan,
+    store: &Store,
+    survey: &Survey,
+    last: &Keys,
+) -> Vec<Option<f64>> {
+    let own = |job: JobId| match survey.states[job].record() {
+        Some(record) => Some(record.provenance.seconds),
+        None => Some(store.record(*last.get(&plan.jobs[job].name)?)?.provenance.seconds),
+    };
+    let mut seconds: Vec<_> = (0..plan.jobs.len()).map(own).collect();
+    for stage in &plan.stages {
+        let of_stage = &mut seconds[stage.jobs.clone()];
+        let (sum, count) =
+            of_stage.iter().flatten().fold((0.0, 0.0), |(sum, n), own| (sum + own, n + 1.0));
+        of_stage
+            .iter_mut()
+            .filter(|own| own.is_none() && count > 0.0)
+            .for_each(|own| *own = Some(sum / count));
+    }
+    seconds
+}
+
+/// For each job, the weight of the heaviest chain of jobs that starts with it.
+pub(crate) fn chain_lengths(plan: &Plan, mut weights: Vec<f64>) -> Vec<f64> {
+    let mut after = vec![0.0_f64; weights.len()];
+    for (id, job) in plan.jobs.iter().enumerate().rev() {
+        weights[id] += after[id];
+        job.parents().for_each(|parent| after[parent] = after[parent].max(weights[id]));
+    }
+    weights
+}

@@ -1,0 +1,197 @@
+//! Hashing files and folders without reading a large file twice.
+//!
+//! A large file's hash is remembered under its [`Signature`]. That includes the change time, which
+//! every write moves and no program can set, so an edit that restores size and mtime is caught.
+
+use std::fs::{self, File, Metadata};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::content::{Digest, FileInfo, Tree};
+
+/// Below this size, reading the file costs no more than reading its remembered hash.
+const REMEMBER_FROM: u64 = 64 << 10;
+/// Above this size, waiting for the file system's clock to tick costs less than a second reading.
+const WAIT_FROM: u64 = 16 << 20;
+/// What tools leave in a user's folder without changing what it means.
+const LITTER: [&str; 5] = [".git", ".DS_Store", "__pycache__", ".ipynb_checkpoints", ".waymark"];
+
+/// What `stat` says of a file. While this stays the same, so does the content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Signature {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl Signature {
+    fn of(meta: &Metadata) -> Self {
+        Self {
+            device: meta.dev(),
+            inode: meta.ino(),
+            size: meta.len(),
+            modified: (meta.mtime(), meta.mtime_nsec()),
+            changed: (meta.ctime(), meta.ctime_nsec()),
+        }
+    }
+
+    pub fn changed(&self) -> (i64, i64) {
+        self.changed
+    }
+
+    /// How long a write could still get the same change time, as file systems' clocks are coarse.
+    fn unsettled_for(&self) -> Option<Duration> {
+        let (seconds, nanos) = self.changed;
+        let tick = Duration::from_millis(if nanos == 0 { 2100 } else { 25 });
+        let changed = UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32);
+        (changed + tick).duration_since(SystemTime::now()).ok().map(|wait| wait.min(tick))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    signature: Signature,
+    hash: Digest,
+    path: PathBuf,
+}
+
+/// A file or folder as it was at one moment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Fingerprint {
+    pub digest: Digest,
+    /// Empty for a single file.
+    pub tree: Tree,
+    /// Each file's signature, which tells an edit that was undone from no edit.
+    pub signatures: Vec<Signature>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fingerprinter {
+    /// The folder of remembered hashes. With none, every byte is read.
+    pub memory: Option<PathBuf>,
+    /// For a user's folders: the paths to leave out, besides [`LITTER`]. With none, all counts.
+    pub ignore: Option<Vec<PathBuf>>,
+}
+
+impl Fingerprinter {
+    pub fn take(&self, path: &Path) -> Result<Fingerprint> {
+        let meta = fs::metadata(path).with_context(|| cannot_read(path))?;
+        let (mut tree, mut signatures) = (Tree::default(), Vec::new());
+        let digest = if meta.is_dir() {
+            self.walk(path, "", &mut vec![(meta.dev(), meta.ino())], &mut tree, &mut signatures)?;
+            tree.digest()
+        } else {
+            signatures.push(Signature::of(&meta));
+            self.file(path, &meta)?.hash
+        };
+        Ok(Fingerprint { digest, tree, signatures })
+    }
+
+    fn walk(
+        &self,
+        folder: &Path,
+        prefix: &str,
+        ancestors: &mut Vec<(u64, u64)>,
+        tree: &mut Tree,
+        signatures: &mut Vec<Signature>,
+    ) -> Result<()> {
+        let entries =
+            fs::read_dir(folder).and_then(|list| list.map(|e| Ok(e?.file_name())).collect());
+        let mut names: Vec<_> = entries.with_context(|| cannot_read(folder))?;
+        names.sort_unstable();
+        for name in names {
+            let path = folder.join(&name);
+            let Some(name) = name.to_str() else {
+                bail!("the name of {} is not UTF-8", path.display());
+            };
+            if self
+                .ignore
+                .as_ref()
+                .is_some_and(|paths| LITTER.contains(&name) || paths.contains(&path))
+            {
+                continue;
+            }
+            let (name, meta) = (format!("{prefix}{name}"), fs::metadata(&path));
+            let meta = meta.with_context(|| cannot_read(&path))?;
+            if meta.is_dir() {
+                let identity = (meta.dev(), meta.ino());
+                ensure!(
+                    !ancestors.contains(&identity),
+                    "{} links to a folder above it",
+                    path.display()
+                );
+                ancestors.push(identity);
+                self.walk(&path, &format!("{name}/"), ancestors, tree, signatures)?;
+                ancestors.pop();
+                tree.0.insert(name, None);
+            } else {
+                signatures.push(Signature::of(&meta));
+                tree.0.insert(name, Some(self.file(&path, &meta)?));
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&self, path: &Path, meta: &Metadata) -> Result<FileInfo> {
+        ensure!(meta.is_file(), "{} is not a regular file", path.display());
+        let hash = match self.memory.as_ref().filter(|_| meta.len() >= REMEMBER_FROM) {
+            Some(memory) => remembering(memory, path, Signature::of(meta)),
+            None => hash(path),
+        };
+        let hash = hash.with_context(|| cannot_read(path))?;
+        Ok(FileInfo { hash, size: meta.len(), executable: meta.mode() & 0o100 != 0 })
+    }
+}
+
+fn remembering(memory: &Path, path: &Path, signature: Signature) -> Result<Digest> {
+    let note = memory.join(format!("{}-{}", signature.device, signature.inode));
+    if let Some(known) = recall(&note).filter(|known| known.signature == signature) {
+        return Ok(known.hash);
+    }
+    if let Some(wait) = signature.unsettled_for().filter(|_| signature.size >= WAIT_FROM) {
+        std::thread::sleep(wait);
+    }
+    let settled = signature.unsettled_for().is_none();
+    let hash = hash(path)?;
+    if settled && Signature::of(&fs::metadata(path)?) == signature {
+        // A note that is torn, or cannot be written, only costs a reading next time.
+        let text = serde_json::to_vec(&Remembered { signature, hash, path: path.to_owned() });
+        let _ = text.map(|text| fs::write(note, text));
+    }
+    Ok(hash)
+}
+
+fn recall(note: &Path) -> Option<Remembered> {
+    serde_json::from_slice(&fs::read(note).ok()?).ok()
+}
+
+/// Whether the remembered hash in `note` is still of use.
+pub(crate) fn note_is_current(note: &Path) -> bool {
+    recall(note).is_some_and(|known| {
+        fs::metadata(&known.path).is_ok_and(|meta| Signature::of(&meta) == known.signature)
+    })
+}
+
+/// The hash of every byte of the file.
+pub(crate) fn hash(path: &Path) -> Result<Digest> {
+    let (mut hasher, mut file) = (blake3::Hasher::new(), File::open(path)?);
+    // `update_reader` clears a large buffer first, which would dominate for a small file.
+    let mut head = Vec::with_capacity(4096);
+    if file.by_ref().take(4096).read_to_end(&mut head)? == 4096 {
+        hasher.update(&head).update_reader(file)?;
+    } else {
+        hasher.update(&head);
+    }
+    Ok(hasher.finalize().into())
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}

@@ -1,0 +1,201 @@
+//! A study as it was written: text in, stages with source positions out.
+
+mod files;
+mod node;
+mod scope;
+mod source;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use files::{Document, Loader};
+use indexmap::IndexMap;
+pub(crate) use node::{Data, Field, Node};
+pub(crate) use scope::{Scope, measure, references};
+use serde_json::{Map, Value};
+pub use source::ManifestError;
+pub(crate) use source::{Checked, Fault, Sources, Span};
+use waymark_kind::suggestion;
+
+use crate::UsageError;
+
+/// What the command line changes in a manifest.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    /// The profile to apply.
+    pub profile: Option<String>,
+    /// Parameters and their values as typed. They win over the profile.
+    pub set: Vec<(String, String)>,
+}
+
+/// A study with its fragments merged and its parameters settled.
+#[derive(Debug)]
+pub struct Manifest {
+    /// The `study:` name.
+    pub study: String,
+    /// The manifest's file, as an absolute path.
+    pub path: PathBuf,
+    /// The profile in use.
+    pub profile: Option<String>,
+    /// The parameters' values.
+    pub params: Map<String, Value>,
+    /// The parameters given with `--set`.
+    pub(crate) set: Vec<String>,
+    pub(crate) stages: Vec<StageSpec>,
+    pub(crate) sources: Sources,
+}
+
+/// One entry of `stages:`. An absent field is null.
+#[derive(Debug)]
+pub(crate) struct StageSpec {
+    pub name: String,
+    pub span: Span,
+    pub kind: Node,
+    pub matrix: Node,
+    pub gather: Node,
+    pub inputs: Node,
+    pub with: Node,
+    pub run: Node,
+    pub retries: Node,
+    pub timeout: Node,
+    pub resources: Node,
+}
+
+impl Manifest {
+    /// Reads the manifest at `path`.
+    ///
+    /// # Errors
+    /// A [`ManifestError`], or a [`UsageError`] if the file cannot be read or lacks what
+    /// `overrides` names.
+    pub fn load(path: &Path, overrides: &Overrides) -> Result<Self> {
+        let mut loader = Loader::default();
+        let text = loader.read(path).map_err(|why| UsageError(format!("{why:#}")))?;
+        let mut document = Document::default();
+        let merged = loader.merge(path, text, &mut document).and_then(|()| check(&document));
+        let (study, stages) = merged.map_err(|fault| loader.sources.report(fault))?;
+        let params = settle(&document, overrides, &mut loader)?;
+
+        // The folder is resolved and the file is not: a link to a manifest is a study where it is.
+        let absolute = std::path::absolute(path)?;
+        let folder = absolute.parent().unwrap_or(&absolute).canonicalize()?;
+        Ok(Self {
+            study,
+            path: folder.join(path.file_name().unwrap_or_default()),
+            profile: overrides.profile.clone(),
+            params,
+            set: overrides.set.iter().map(|(name, _)| name.clone()).collect(),
+            stages,
+            sources: loader.sources,
+        })
+    }
+
+    /// The folder that holds the manifest.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// The folder that shows the study's outputs under readable names.
+    pub fn results(&self) -> PathBuf {
+        self.folder().join("results").join(&self.study)
+    }
+}
+
+/// Checks the document's shape, and gives its name and stages.
+fn check(document: &Document) -> Checked<(String, Vec<StageSpec>)> {
+    let Document { study, params, profiles, stages } = document;
+    if study.is_null() {
+        return Err(study
+            .span
+            .fault("`study` is missing: start with a line such as `study: demo`"));
+    }
+    let name = study.text("`study`")?;
+    node::check_name(&name.replace(['.', ' '], "_"), "a study")
+        .map_err(|why| study.span.fault(why))?;
+    if name.starts_with('.') {
+        return Err(study.span.fault("the name of a study cannot start with `.`"));
+    }
+
+    let params = params.fields("`params`")?;
+    let declared = params.iter().map(|param| param.checked_name("a parameter"));
+    let declared = declared.collect::<Checked<indexmap::IndexSet<_>>>()?;
+    for profile in profiles.fields("`profiles`")? {
+        let name = profile.checked_name("a profile")?;
+        let fields = profile.value.fields("a profile")?;
+        if let Some(field) = fields.iter().find(|field| !declared.contains(&*field.name)) {
+            let (param, hint) = (&field.name, suggestion(&field.name, &declared));
+            let why = format!("profile `{name}` sets `{param}`, which is not in `params`; {hint}");
+            return Err(field.span.fault(why));
+        }
+    }
+
+    let fields = stages.fields("`stages`")?;
+    if fields.is_empty() {
+        return Err(stages.span.fault("the study has no `stages`"));
+    }
+    Ok((name.to_owned(), fields.iter().map(stage).collect::<Checked<_>>()?))
+}
+
+fn stage(field: &Field) -> Checked<StageSpec> {
+    let name = field.checked_name("a stage")?.to_owned();
+    let names =
+        ["kind", "matrix", "gather", "inputs", "with", "run", "retries", "timeout", "resources"];
+    let [kind, matrix, gather, inputs, mut with, run, retries, timeout, resources] =
+        field.value.record("a stage", names).map_err(|fault| fault.of(&name))?;
+    if kind.is_null() {
+        return Err(field
+            .span
+            .fault(format!("{name}: `kind` is missing; `waymark kinds` lists them")));
+    }
+    if with.is_null() {
+        with = Node { span: field.span, data: Data::Map([].into()) };
+    }
+    let span = field.span;
+    Ok(StageSpec {
+        name,
+        span,
+        kind,
+        matrix,
+        gather,
+        inputs,
+        with,
+        run,
+        retries,
+        timeout,
+        resources,
+    })
+}
+
+/// The parameters' values: `params`, under the profile, under `--set`.
+fn settle(
+    doc: &Document,
+    overrides: &Overrides,
+    loader: &mut Loader,
+) -> Result<Map<String, Value>> {
+    let by_name = |map: &Node| -> IndexMap<_, _> {
+        let fields = map.fields("").unwrap_or_default();
+        fields.iter().map(|field| (field.name.to_string(), field.value.clone())).collect()
+    };
+    let mut written = by_name(&doc.params);
+    if let Some(name) = &overrides.profile {
+        let profiles = by_name(&doc.profiles);
+        let profile = profiles.get(name).ok_or_else(|| {
+            UsageError(format!(
+                "the study has no profile `{name}`; {}",
+                suggestion(name, profiles.keys())
+            ))
+        })?;
+        written.extend(by_name(profile));
+    }
+    for (name, text) in &overrides.set {
+        if !written.contains_key(name) {
+            let hint = suggestion(name, written.keys());
+            return Err(
+                UsageError(format!("--set: the study has no parameter `{name}`; {hint}")).into()
+            );
+        }
+        written[name] = loader.setting(name, text).map_err(|fault| loader.sources.report(fault))?;
+    }
+    let written: Vec<_> = written.iter().map(|(name, node)| (name.as_str(), node)).collect();
+    Ok(scope::resolve(&written).map_err(|fault| loader.sources.report(fault))?)
+}

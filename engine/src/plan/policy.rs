@@ -1,0 +1,70 @@
+//! How a job is run: its resources, retries and time-out. None of it is in the key.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::manifest::{Checked, Node, Scope, StageSpec};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Policy {
+    pub threads: Option<usize>,
+    /// Bytes.
+    pub memory: u64,
+    pub gpus: Option<usize>,
+    pub retries: usize,
+    pub timeout: Option<Duration>,
+}
+
+impl Policy {
+    pub fn read(spec: &StageSpec, scope: &Scope) -> Checked<Self> {
+        let [threads, memory, gpus] =
+            spec.resources.record("`resources`", ["threads", "memory", "gpus"])?;
+        let count = |node, name, least, most| {
+            let expected = || format!("`{name}` must be a whole number from {least} to {most}");
+            let fits = |value: &Value| value.as_u64().filter(|n| (least..=most).contains(n));
+            setting(node, scope, expected, |value| Some(fits(value)? as usize))
+        };
+        let size =
+            |value: &Value| Some(value.as_str()?.parse::<bytesize::ByteSize>().ok()?.as_u64());
+        let duration = |value: &Value| {
+            let duration = match value {
+                Value::String(text) => humantime::parse_duration(text).ok(),
+                seconds => Duration::try_from_secs_f64(seconds.as_f64()?).ok(),
+            };
+            duration.filter(|duration| !duration.is_zero())
+        };
+        Ok(Self {
+            threads: count(&threads, "threads", 1, 4096)?,
+            memory: setting(
+                &memory,
+                scope,
+                || "`memory` must be a size such as `8GB`".into(),
+                size,
+            )?
+            .unwrap_or(0),
+            gpus: count(&gpus, "gpus", 0, 1024)?,
+            retries: count(&spec.retries, "retries", 0, 100)?.unwrap_or(0),
+            timeout: setting(
+                &spec.timeout,
+                scope,
+                || "`timeout` must be a time such as `90s` or `2h`".into(),
+                duration,
+            )?,
+        })
+    }
+}
+
+fn setting<T>(
+    node: &Node,
+    scope: &Scope,
+    expected: impl Fn() -> String,
+    read: impl Fn(&Value) -> Option<T>,
+) -> Checked<Option<T>> {
+    match scope.fill(node, &mut 0)? {
+        Value::Null => Ok(None),
+        value => read(&value)
+            .map(Some)
+            .ok_or_else(|| node.span.fault(format!("{}, found {value}", expected()))),
+    }
+}

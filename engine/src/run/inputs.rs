@@ -1,0 +1,162 @@
+//! Putting a job's inputs in place, and making sure that they are what its key says, before it
+//! runs and after.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::content::Digest;
+use crate::fingerprint::Fingerprint;
+use crate::key::Material;
+use crate::plan::{JobId, Plan, Source, stacks};
+use crate::store::{Record, Store, cannot_write, make_folder};
+use crate::survey::{material, part, user_files};
+
+pub(super) struct Inputs<'a> {
+    plan: &'a Plan,
+    store: &'a Store,
+    job: JobId,
+    records: BTreeMap<JobId, Arc<Record>>,
+    /// The user's files, as they were when the key was made.
+    users: BTreeMap<PathBuf, Fingerprint>,
+    pub material: Material,
+}
+
+impl<'a> Inputs<'a> {
+    /// Hashes the user's files afresh: they may have been edited while earlier jobs ran.
+    pub fn read(
+        plan: &'a Plan,
+        store: &'a Store,
+        job: JobId,
+        records: BTreeMap<JobId, Arc<Record>>,
+    ) -> Result<Self> {
+        let mut users = BTreeMap::new();
+        let of_path = |path: &Path| {
+            let found = user_files(plan, store).take(path)?;
+            Ok(users.entry(path.to_owned()).or_insert(found).digest)
+        };
+        let material = material(plan, job, |parent| records.get(&parent).cloned(), of_path)?;
+        Ok(Self { plan, store, job, records, users, material })
+    }
+
+    /// A note that changes whenever one of the user's files is written to, even if that is undone.
+    pub fn witness(&self) -> String {
+        // Device numbers are left out, as they can change when a machine restarts.
+        let times: Vec<_> = self
+            .users
+            .values()
+            .flat_map(|found| &found.signatures)
+            .map(|own| own.changed())
+            .collect();
+        if times.is_empty() {
+            String::new()
+        } else {
+            Digest::of("waymark witness", &times).to_string()
+        }
+    }
+
+    /// The path of each input. Gathered ones are built in `folder`.
+    pub fn place(&self, folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
+        let place = |port: &str, source: &Source| match source {
+            Source::Path(path) => Ok(path.clone()),
+            Source::Job { job, file } => self.stored(*job, file),
+            Source::Gathered { jobs, over, file } if stacks(file.as_deref()) => {
+                let tables =
+                    jobs.iter().map(|job| self.stored(*job, file)).collect::<Result<Vec<_>>>()?;
+                let parts: Vec<_> = over.cells().into_iter().zip(tables).collect();
+                let path = folder.join(format!("{port}.parquet"));
+                make_folder(folder)?;
+                waymark_table::stack(&over.columns(), &parts, &path).map(|()| path)
+            }
+            Source::Gathered { jobs, over, file } => {
+                for (number, job) in jobs.iter().enumerate() {
+                    let point = folder.join(port).join(over.folders(number).collect::<PathBuf>());
+                    self.stored(*job, file)?;
+                    copy_out(self.store, &self.records[job], file.as_deref(), &point)?;
+                }
+                Ok(folder.join(port))
+            }
+        };
+        let inputs = self.plan.jobs[self.job].inputs.iter();
+        inputs
+            .map(|(port, source)| {
+                Ok((port.clone(), place(port, source).with_context(|| format!("input `{port}`"))?))
+            })
+            .collect()
+    }
+
+    /// The place of an output of `job`, once its content has been checked.
+    fn stored(&self, job: JobId, file: &Option<String>) -> Result<PathBuf> {
+        let record = &self.records[&job];
+        let (path, expected) = (
+            self.store.place(record, file.as_deref()),
+            part(self.plan, job, record, file.as_deref())?,
+        );
+        if !self.store.fingerprinter().take(&path).is_ok_and(|found| found.digest == expected) {
+            let _hold = self.store.hold()?;
+            self.store.discard(record.digest)?;
+            bail!(
+                "the stored outputs of {} were changed; the next run makes them again",
+                self.plan.jobs[job].name
+            );
+        }
+        Ok(path)
+    }
+
+    /// Fails if an input is no longer what the key says that the job read.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let users = user_files(self.plan, self.store);
+        for (path, before) in &self.users {
+            let same = users.take(path).is_ok_and(|now| now == *before);
+            ensure!(
+                same,
+                "{} changed while the job ran, so nothing was cached; run again",
+                path.display()
+            );
+        }
+        for (port, source) in &self.plan.jobs[self.job].inputs {
+            if let Source::Job { job, file } = source {
+                self.stored(*job, file)
+                    .with_context(|| format!("input `{port}` must not be written to"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies `file` of the outputs in `record`, or all of them, to the same path below `folder`.
+pub(crate) fn copy_out(
+    store: &Store,
+    record: &Record,
+    file: Option<&str>,
+    folder: &Path,
+) -> Result<()> {
+    make_folder(folder)?;
+    for (name, info) in record
+        .tree
+        .0
+        .iter()
+        .filter(|(name, _)| file.is_none_or(|file| Path::new(name).starts_with(file)))
+    {
+        let path = folder.join(name);
+        let copy = || match info {
+            None => fs::create_dir_all(&path),
+            Some(info) => {
+                fs::create_dir_all(path.parent().unwrap_or(folder))?;
+                let mut copy = File::create(&path)?;
+                std::io::copy(&mut File::open(store.place(record, Some(name)))?, &mut copy)?;
+                copy.set_permissions(fs::Permissions::from_mode(if info.executable {
+                    0o755
+                } else {
+                    0o644
+                }))
+            }
+        };
+        copy().with_context(|| cannot_write(&path))?;
+    }
+    Ok(())
+}

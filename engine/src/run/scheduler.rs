@@ -1,0 +1,180 @@
+//! Running the jobs that the store lacks, side by side within the budget.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::allocator::{Allocator, Demand, Grant};
+use super::attempt::Tried;
+use super::process::Supervisor;
+use super::{Budget, Ending, Observer, RunOptions, dag, locked, show_results};
+use crate::UsageError;
+use crate::key::Key;
+use crate::plan::{JobId, Plan};
+use crate::store::{Pins, Store};
+use crate::survey::State;
+
+/// How often, at most, `results/` is brought up to date while jobs run.
+const SHOW_EVERY: Duration = Duration::from_secs(30);
+
+/// What the jobs of one run share.
+pub(super) struct Scheduler {
+    pub plan: Arc<Plan>,
+    pub store: Store,
+    pub options: RunOptions,
+    pub observer: Arc<dyn Observer>,
+    pub supervisor: Supervisor,
+    pub pins: Pins,
+    /// Names this run among all runs on the machine and in the store.
+    pub token: String,
+    pub forced: Vec<bool>,
+    /// For each job, the estimated time from its start to the end of all that reads it.
+    pub chains: Vec<f64>,
+    pub states: Mutex<Vec<State>>,
+    pub endings: Mutex<Vec<Option<Ending>>>,
+    /// The keys that this run has computed.
+    pub computed: Mutex<HashSet<Key>>,
+    pub tries: AtomicUsize,
+    pub failed: AtomicBool,
+    pub shown: Mutex<Instant>,
+}
+
+/// What `job` needs, with its threads cut to the budget so that a manifest runs anywhere.
+pub(super) fn demand(plan: &Plan, job: JobId, budget: &Budget) -> Result<Demand, UsageError> {
+    let (name, policy) = (&plan.jobs[job].name, &plan.jobs[job].policy);
+    let gpus = policy.gpus.unwrap_or_else(|| plan.jobs[job].configured.gpus());
+    if gpus > budget.gpus.len() {
+        let found = budget.gpus.len();
+        return Err(UsageError(format!(
+            "{name} needs {gpus} CUDA GPU(s), and this machine shows {found}"
+        )));
+    }
+    if policy.memory > budget.memory {
+        let [needed, allowed] = [policy.memory, budget.memory].map(bytesize::ByteSize);
+        return Err(UsageError(format!(
+            "{name} needs {needed} of memory, and the run has {allowed}"
+        )));
+    }
+    let elastic = policy.threads.is_none() && plan.stage_of(job).kind.parallel;
+    Ok(Demand {
+        threads: policy.threads.unwrap_or(1).min(budget.cores),
+        elastic,
+        memory: policy.memory,
+        gpus,
+    })
+}
+
+impl Scheduler {
+    pub fn run(self: &Arc<Self>, jobs: &[JobId]) -> Result<()> {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime =
+            builder.enable_time().max_blocking_threads(self.options.budget.cores + 1).build()?;
+        let (allocator, scheduler) = (Allocator::new(self.options.budget.clone()), self.clone());
+        runtime.spawn(allocator.clone().serve());
+        let work = move |job, ready| scheduler.clone().job(allocator.clone(), job, ready);
+        runtime.block_on(dag::walk(jobs, |job| self.plan.jobs[job].parents(), work))
+    }
+
+    /// After a failure, jobs that are running go on to their end, and no other starts.
+    fn stopping(&self) -> bool {
+        self.options.cancel.load(Ordering::Relaxed)
+            || (self.failed.load(Ordering::Relaxed) && !self.options.keep_going)
+    }
+
+    async fn job(self: Arc<Self>, allocator: Arc<Allocator>, job: JobId, ready: bool) -> bool {
+        let (ending, _grant) =
+            if ready { self.settle(&allocator, job).await } else { (Ending::Skipped, None) };
+        if matches!(ending, Ending::Failed { .. }) {
+            self.failed.store(true, Ordering::Relaxed);
+        }
+        self.observer.finished(&self.plan.jobs[job].name, &ending);
+        let succeeded = matches!(ending, Ending::Ran { .. } | Ending::Cached);
+        locked(&self.endings)[job] = Some(ending);
+        succeeded
+    }
+
+    /// Tries until the job has an ending. Its last grant is held until that is known to all.
+    async fn settle(
+        self: &Arc<Self>,
+        allocator: &Allocator,
+        job: JobId,
+    ) -> (Ending, Option<Grant>) {
+        let own = &self.plan.jobs[job];
+        let (mut failures, mut waits) = (0, 0);
+        loop {
+            let demand = demand(&self.plan, job, &self.options.budget)
+                .expect("demands are checked before any job starts");
+            let grant = allocator.acquire(demand, self.chains[job], job).await;
+            let Some(held) =
+                grant.as_ref().filter(|_| !self.stopping()).map(|grant| grant.held.clone())
+            else {
+                return (Ending::Skipped, None);
+            };
+            let scheduler = self.clone();
+            let tried = tokio::task::spawn_blocking(move || {
+                scheduler.attempt_and_note(job, &held, failures == 0)
+            })
+            .await;
+            let pause = match tried.unwrap_or_else(|panic| Tried::Failed {
+                why: panic.to_string(),
+                log_tail: String::new(),
+            }) {
+                Tried::Ran(record) => {
+                    return (Ending::Ran { seconds: record.provenance.seconds }, grant);
+                }
+                Tried::Found(_) => return (Ending::Cached, grant),
+                Tried::Cancelled => return (Ending::Skipped, grant),
+                Tried::Failed { why, log_tail }
+                    if failures == own.policy.retries || self.stopping() =>
+                {
+                    return (Ending::Failed { why, log_tail }, grant);
+                }
+                Tried::Failed { why, .. } => {
+                    failures += 1;
+                    self.observer.warning(&format!(
+                        "{}: {why}; retry {failures} of {}",
+                        own.name, own.policy.retries
+                    ));
+                    Duration::from_millis(100 << failures.min(4))
+                }
+                Tried::Busy => {
+                    waits += 1;
+                    if waits == 8 {
+                        self.observer.waiting(&own.name);
+                    }
+                    Duration::from_millis(5 << waits.min(7))
+                }
+            };
+            // The job that it waits for may need these very cores.
+            drop(grant);
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    fn attempt_and_note(&self, job: JobId, held: &Budget, first: bool) -> Tried {
+        let tried = self.attempt(job, held, first);
+        if let Tried::Ran(record) | Tried::Found(record) = &tried {
+            let state = &mut locked(&self.states)[job];
+            if let Some(key) = state.key() {
+                *state = State::Cached { key, record: record.clone() };
+            }
+        }
+        // A long study shows its results as they come. Short jobs wait for a long one, or the end.
+        if matches!(&tried, Tried::Ran(record) if record.provenance.seconds >= 1.0)
+            && let Ok(mut shown) = self.shown.try_lock()
+            && shown.elapsed() >= SHOW_EVERY
+        {
+            let states = locked(&self.states).clone();
+            // The end of the run does the same, and reports any error.
+            let _ = self
+                .store
+                .hold()
+                .and_then(|_hold| show_results(&self.plan, &self.store, &states, &*self.observer));
+            *shown = Instant::now();
+        }
+        tried
+    }
+}

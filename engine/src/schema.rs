@@ -1,0 +1,102 @@
+//! The JSON Schema of a manifest, for completion and checks in an editor.
+
+use serde_json::{Map, Value, json};
+use waymark_kind::{Entry, Registry};
+
+use crate::COMMAND;
+
+/// The schema (draft 7) of a manifest that uses the kinds in `registry`.
+pub fn manifest_schema(registry: &Registry) -> Value {
+    let names: Vec<_> = registry.iter().map(|kind| kind.name).collect();
+    let described = |description: &str, mut schema: Value| {
+        schema["description"] = description.into();
+        or_reference(schema)
+    };
+    let count = |description| described(description, json!({"type": "integer", "minimum": 0}));
+    let texts = json!({"type": ["array", "string"], "items": {"type": "string"}});
+    let resources = json!({
+        "threads": count("The cores that a job takes."),
+        "memory": described("The memory to set aside for a job, such as 8GB.", json!({"type": "string"})),
+        "gpus": count("The GPUs that a job takes."),
+    });
+    let stage = record(json!({
+        "kind": described("What the stage does.", json!({"enum": names})),
+        "inputs": {"description": "What it reads.", "type": "object"},
+        "with": {"description": "The kind's parameters.", "type": ["object", "string"]},
+        "matrix": {
+            "description": "Axes: the stage runs once for each combination of values.",
+            "type": "object",
+            "additionalProperties": or_reference(json!({"type": "array", "minItems": 1})),
+        },
+        "gather": described("Axes of the inputs that one job takes whole.", texts.clone()),
+        "run": {"description": "The shell script of a command.", "type": "string"},
+        "retries": count("How often a failed job is tried again."),
+        "timeout": described("How long one try may take, such as 2h.", json!({"type": ["string", "number"]})),
+        "resources": record(resources),
+    }));
+    let by_kind: Vec<_> = registry.iter().map(stage_of_kind).collect();
+    let mut schema = record(json!({
+        "study": {"description": "The study's name, and its folder in results/.", "type": "string"},
+        "include": described("Fragments that this file builds on.", texts),
+        "params": {"description": "Values that ${name} stands for, and --set changes.", "type": "object"},
+        "profiles": {
+            "description": "Named sets of values for params, chosen with --profile.",
+            "type": "object",
+            "additionalProperties": {"type": ["object", "null"]},
+        },
+        "stages": {"type": "object", "additionalProperties": {"allOf": [stage, {"allOf": by_kind}]}},
+    }));
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = "Waymark study".into();
+    schema["definitions"] = json!({
+        "reference": {"type": "string", "pattern": "\\$\\{"},
+        "input": {"anyOf": [{"type": "string"}, record(json!({"path": {"type": "string"}}))]},
+    });
+    schema
+}
+
+fn record(properties: Value) -> Value {
+    json!({"type": "object", "properties": properties, "patternProperties": {"^x-": true}, "additionalProperties": false})
+}
+
+fn stage_of_kind(kind: &Entry) -> Value {
+    let input = json!({"$ref": "#/definitions/input"});
+    let ports = kind.inputs.iter().filter(|port| port.name != "*");
+    let ports: Map<_, _> = ports
+        .map(|port| (port.name.into(), json!({"description": port.doc, "allOf": [input]})))
+        .collect();
+    let others = if kind.port("*").is_some() { input } else { false.into() };
+    let mut with = if kind.name == COMMAND { json!({}) } else { kind.schema().clone() };
+    with.as_object_mut().map(|schema| schema.remove("$schema"));
+    json!({
+        "if": {"properties": {"kind": {"const": kind.name}}, "required": ["kind"]},
+        "then": {"properties": {"inputs": {"properties": ports, "additionalProperties": others}, "with": or_reference(with)}},
+    })
+}
+
+/// `schema`, with a `${...}` allowed in place of any value in it.
+fn or_reference(mut schema: Value) -> Value {
+    let Value::Object(fields) = &mut schema else { return schema };
+    for (name, below) in fields.iter_mut() {
+        match (name.as_str(), below) {
+            ("properties", Value::Object(each)) => {
+                each.values_mut().for_each(|own| *own = or_reference(own.take()))
+            }
+            ("anyOf" | "oneOf", Value::Array(each)) => {
+                each.iter_mut().for_each(|own| *own = or_reference(own.take()))
+            }
+            ("items" | "additionalProperties", own) => *own = or_reference(own.take()),
+            _ => {}
+        }
+    }
+    // Each choice takes a reference now, so more than one may fit.
+    if let Some(choices) = fields.remove("oneOf") {
+        fields.insert("anyOf".into(), choices);
+    }
+    let description = fields.get("description").cloned();
+    let mut either = json!({"anyOf": [schema, {"$ref": "#/definitions/reference"}]});
+    if let Some(description) = description {
+        either["description"] = description;
+    }
+    either
+}

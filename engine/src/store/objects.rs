@@ -1,0 +1,147 @@
+//! Folders of outputs, named by their content.
+//!
+//! Every stored file and folder gets one fixed modification time. A write or a new file moves it,
+//! so a `stat` shows that an object is as it was stored. Where it has moved, as after copying the
+//! store, the content decides.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Record, Store, cannot_write, list};
+use crate::content::{Digest, Tree};
+
+/// 2000-01-01, late enough for every archive format.
+const STAMP: u64 = 946_684_800;
+
+impl Store {
+    pub(super) fn object(&self, digest: Digest) -> PathBuf {
+        self.root.join(format!("objects/{digest}"))
+    }
+
+    /// Where the store has `file` of the outputs in `record`, or the folder of them all.
+    pub fn place(&self, record: &Record, file: Option<&str>) -> PathBuf {
+        let mut path = self.object(record.digest);
+        path.extend(file);
+        path
+    }
+
+    pub(super) fn is_intact(&self, digest: Digest, tree: &Tree) -> bool {
+        let folder = self.object(digest);
+        let stamped = |path: &Path, size: Option<u64>| {
+            fs::symlink_metadata(path).is_ok_and(|meta| {
+                (meta.mtime(), meta.mtime_nsec()) == (STAMP as i64, 0)
+                    && size.is_none_or(|size| size == meta.len())
+            })
+        };
+        let mut entries = tree.0.iter();
+        if stamped(&folder, None)
+            && entries.all(|(path, file)| stamped(&folder.join(path), file.map(|file| file.size)))
+        {
+            return true;
+        }
+        let same = self.fingerprinter().take(&folder).is_ok_and(|found| found.digest == digest);
+        if same {
+            // In a store that this user cannot write, it is hashed again next time.
+            let _ = tree
+                .0
+                .keys()
+                .map(String::as_str)
+                .chain([""])
+                .try_for_each(|path| stamp(&File::open(folder.join(path))?));
+        }
+        same
+    }
+
+    /// Makes the outputs in `out` read-only and durable, and lists them.
+    pub(crate) fn seal(&self, out: &Path) -> Result<Tree> {
+        ensure!(
+            fs::symlink_metadata(out).is_ok_and(|meta| meta.is_dir()),
+            "the job removed or replaced $OUT"
+        );
+        let top = out.canonicalize()?;
+        seal_folder(&top, &top)?;
+        Ok(self.fingerprinter().take(&top)?.tree)
+    }
+
+    /// Moves sealed outputs into the store. The caller must [`hold`](Self::hold) it.
+    pub(super) fn admit(&self, out: &Path, digest: Digest, durable: bool) -> Result<()> {
+        let folder = self.object(digest);
+        if fs::rename(out, &folder).is_err() {
+            // Another key gave the same outputs. Of two good copies, the one in use stays.
+            let good =
+                || self.fingerprinter().take(&folder).is_ok_and(|found| found.digest == digest);
+            if !good() {
+                self.discard(digest)?;
+                if let Err(why) = fs::rename(out, &folder) {
+                    ensure!(good(), "{}: {why}", cannot_write(&folder));
+                }
+            }
+        }
+        if durable {
+            File::open(self.root.join("objects"))?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// Takes a damaged object out, at one stroke. The caller must [`hold`](Self::hold) the store.
+    pub(crate) fn discard(&self, digest: Digest) -> Result<()> {
+        let (folder, bin) = (self.object(digest), self.temporary_folder()?);
+        match fs::rename(&folder, bin.path().join("damaged")) {
+            Err(why) if why.kind() != std::io::ErrorKind::NotFound => {
+                Err(why).context(cannot_write(&folder))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn stamp(file: &File) -> std::io::Result<()> {
+    file.set_modified(UNIX_EPOCH + Duration::from_secs(STAMP))
+}
+
+fn seal_folder(folder: &Path, top: &Path) -> Result<()> {
+    // Folders stay writable, so that `rm -r` can delete a store.
+    let mode = fs::metadata(folder)?.mode();
+    if mode & 0o700 != 0o700 {
+        fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o755))?;
+    }
+    for (_, path) in list(folder)? {
+        let name = path.strip_prefix(top)?.display();
+        let mut meta = fs::symlink_metadata(&path)?;
+        if meta.is_dir() {
+            seal_folder(&path, top)?;
+            continue;
+        }
+        if meta.is_symlink() {
+            match path.canonicalize() {
+                Ok(target) if target.starts_with(top) && target.is_file() => {}
+                Ok(target) if target.starts_with(top) => {
+                    bail!("the output `{name}` links to a folder; copy it instead")
+                }
+                _ => {
+                    bail!("the output `{name}` is a link that escapes $OUT; copy the file instead")
+                }
+            }
+        } else if !meta.is_file() {
+            bail!("the output `{name}` is not a regular file");
+        }
+        // A link's other name could change it later, or be made read-only with it now.
+        if meta.is_symlink() || meta.nlink() > 1 {
+            let copy = tempfile::NamedTempFile::new_in(folder)?;
+            fs::copy(&path, copy.path()).with_context(|| cannot_write(&path))?;
+            meta = copy.persist(&path)?.metadata()?;
+        }
+        let mode = if meta.mode() & 0o100 != 0 { 0o555 } else { 0o444 };
+        let seal = || {
+            fs::set_permissions(&path, fs::Permissions::from_mode(mode))?;
+            let file = File::open(&path)?;
+            stamp(&file).and_then(|()| file.sync_all())
+        };
+        seal().with_context(|| cannot_write(&path))?;
+    }
+    Ok(stamp(&File::open(folder)?)?)
+}

@@ -1,0 +1,139 @@
+//! Each job's key, and whether the store has it. Nothing runs here.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use waymark_kind::suggestion;
+
+use crate::content::Digest;
+use crate::fingerprint::Fingerprinter;
+use crate::key::{Key, Material};
+use crate::plan::{JobId, Plan, Source, stacks};
+use crate::store::{Presence, Record, Store};
+
+/// Where a job stands.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields say what they are")]
+pub enum State {
+    /// The store has its outputs.
+    Cached { key: Key, record: Arc<Record> },
+    /// It must run. If `damaged`, it ran before, and its outputs are missing or changed.
+    Due { key: Key, damaged: bool },
+    /// Its key is not known until the job `on` has run.
+    Waiting { on: JobId },
+    /// An input cannot be had, and so it will fail.
+    Broken { why: String },
+}
+
+impl State {
+    /// The job's key, if it is known.
+    pub fn key(&self) -> Option<Key> {
+        match self {
+            Self::Cached { key, .. } | Self::Due { key, .. } => Some(*key),
+            _ => None,
+        }
+    }
+
+    /// The job's record, if it is up to date.
+    pub fn record(&self) -> Option<&Arc<Record>> {
+        if let Self::Cached { record, .. } = self { Some(record) } else { None }
+    }
+}
+
+/// Where every job of a plan stands.
+pub struct Survey {
+    /// The state of each job.
+    pub states: Vec<State>,
+    paths: HashMap<PathBuf, Result<Digest, String>>,
+}
+
+impl Survey {
+    /// Surveys `plan`, treating the jobs that `force` names as if the store lacked them.
+    pub fn take(plan: &Plan, store: &Store, force: &[String]) -> Result<Self> {
+        let forced = plan.marked(force)?;
+        let users = user_files(plan, store);
+        let mut survey =
+            Self { states: Vec::with_capacity(plan.jobs.len()), paths: HashMap::new() };
+        for (id, job) in plan.jobs.iter().enumerate() {
+            for (_, source) in &job.inputs {
+                if let Source::Path(path) = source
+                    && !survey.paths.contains_key(path)
+                {
+                    let digest = users.take(path).map(|found| found.digest);
+                    survey.paths.insert(path.clone(), digest.map_err(|why| format!("{why:#}")));
+                }
+            }
+            let state = match job.parents().find(|parent| survey.states[*parent].record().is_none())
+            {
+                Some(on) => State::Waiting { on },
+                None => match survey.material(plan, id).map(|material| material.key()) {
+                    Ok(key) if forced[id] => State::Due { key, damaged: false },
+                    Ok(key) => match store.look_up(key) {
+                        Presence::Intact(record) => State::Cached { key, record },
+                        presence => {
+                            State::Due { key, damaged: matches!(presence, Presence::Damaged) }
+                        }
+                    },
+                    Err(why) => State::Broken { why: format!("{why:#}") },
+                },
+            };
+            survey.states.push(state);
+        }
+        Ok(survey)
+    }
+
+    /// The key material of `job`, less the inputs that wait on other jobs.
+    pub(crate) fn material(&self, plan: &Plan, job: JobId) -> Result<Material> {
+        let of_path = |path: &Path| self.paths[path].clone().map_err(|why| anyhow!(why));
+        material(plan, job, |parent| self.states[parent].record().cloned(), of_path)
+    }
+}
+
+/// Hashes a user's inputs. A folder that holds the study does not count what the study writes.
+pub(crate) fn user_files(plan: &Plan, store: &Store) -> Fingerprinter {
+    let ignore = vec![store.root().to_owned(), plan.manifest.folder().join("results")];
+    Fingerprinter { ignore: Some(ignore), ..store.fingerprinter() }
+}
+
+/// The key material of `job`, less the inputs from jobs that have no `record`.
+pub(crate) fn material(
+    plan: &Plan,
+    job: JobId,
+    record: impl Fn(JobId) -> Option<Arc<Record>>,
+    mut of_path: impl FnMut(&Path) -> Result<Digest>,
+) -> Result<Material> {
+    let of_job = |parent, file: &Option<String>| {
+        record(parent).map(|record| part(plan, parent, &record, file.as_deref())).transpose()
+    };
+    let mut inputs = BTreeMap::new();
+    for (port, source) in &plan.jobs[job].inputs {
+        let digest = match source {
+            Source::Path(path) => of_path(path).map(Some),
+            Source::Job { job, file } => of_job(*job, file),
+            Source::Gathered { jobs, over, file } => {
+                let parts: Result<Option<Vec<_>>> =
+                    jobs.iter().map(|job| of_job(*job, file)).collect();
+                let axes: Vec<_> = over.0.iter().map(|axis| (&axis.name, &axis.points)).collect();
+                // Laid out in folders, the file keeps its name, which the job can see.
+                let layout = (!stacks(file.as_deref())).then_some([file]);
+                parts.map(|parts| Some(Digest::of("waymark gather", &(axes, layout, parts?))))
+            }
+        };
+        inputs.extend(
+            digest.with_context(|| format!("input `{port}`"))?.map(|digest| (port.clone(), digest)),
+        );
+    }
+    let (kind, params) = (plan.stage_of(job).kind, plan.jobs[job].params.clone());
+    Ok(Material { kind: kind.name.to_owned(), version: kind.version, params, inputs })
+}
+
+/// The hash of `file` among the outputs of `job`, or of them all.
+pub(crate) fn part(plan: &Plan, job: JobId, record: &Record, file: Option<&str>) -> Result<Digest> {
+    let Some(file) = file else { return Ok(record.digest) };
+    record.tree.digest_at(file).with_context(|| {
+        format!("{} wrote no `{file}`; {}", plan.jobs[job].name, suggestion(file, record.files()))
+    })
+}
