@@ -1,2 +1,5 @@
-//! The command.
-fn main() {}
+//! The `waymark` command.
+
+fn main() -> std::process::ExitCode {
+    waymark::main(waymark::registry())
+}

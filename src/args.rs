@@ -1,0 +1,234 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use waymark_engine::{Manifest, Overrides, Plan, RunOptions, Store, UsageError};
+use waymark_kind::Registry;
+
+/// Runs a study from one YAML file, does no work twice, and reports which claims hold.
+#[derive(Parser)]
+#[command(name = "waymark", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Bring a study's results up to date
+    Run {
+        #[command(flatten)]
+        work: Work,
+        /// After a failure, still run the jobs that do not depend on it
+        #[arg(short, long)]
+        keep_going: bool,
+        /// End with the names of the jobs that ran, were cached, failed or were skipped
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say what a run would do, why, and for how long
+    Plan {
+        #[command(flatten)]
+        work: Work,
+        /// List the cached jobs too
+        #[arg(short, long)]
+        all: bool,
+        /// Print one JSON object a job, cached or not
+        #[arg(long)]
+        json: bool,
+    },
+    /// Find the faults in a manifest, and run nothing
+    Check(Study),
+    /// Print where a job's outputs are
+    Path(Output),
+    /// Print a job's table or file
+    Show {
+        #[command(flatten)]
+        output: Output,
+        /// Print one JSON object a row
+        #[arg(long)]
+        json: bool,
+        /// The most rows to print [default: 100, or all with --json]
+        #[arg(long, value_name = "ROWS")]
+        limit: Option<usize>,
+    },
+    /// Print what a job printed, whether it is running, failed or done
+    Logs {
+        #[command(flatten)]
+        study: Study,
+        /// A job, such as `train[seed=0]`, or a stage
+        job: String,
+    },
+    /// List a study's runs
+    Log {
+        #[command(flatten)]
+        place: Place,
+        /// Print one JSON object a run
+        #[arg(long)]
+        json: bool,
+    },
+    /// Compare the parameters, metrics and verdicts of two runs
+    Diff {
+        #[command(flatten)]
+        place: Place,
+        /// The older run's number [default: the last that differs from the newer]
+        old: Option<usize>,
+        /// The newer run's number [default: the last]
+        new: Option<usize>,
+    },
+    /// Draw the stages and what they read
+    Graph {
+        #[command(flatten)]
+        study: Study,
+        /// The language to draw in
+        #[arg(long, value_enum, default_value_t = Drawing::Dot)]
+        format: Drawing,
+    },
+    /// Free what no study of the store last used
+    Gc {
+        #[command(flatten)]
+        place: Place,
+        /// Only list what would go
+        #[arg(short = 'n', long)]
+        dry_run: bool,
+        /// Spare what was used within this time, such as 30d
+        #[arg(long, value_name = "AGE")]
+        older_than: Option<humantime::Duration>,
+        /// Stop once the store is this small, such as 50GB, taking the longest unused first
+        #[arg(long, value_name = "SIZE")]
+        max_size: Option<ByteSize>,
+        /// Also give up the studies and profiles that have not run for this long
+        #[arg(long, value_name = "AGE")]
+        forget_after: Option<humantime::Duration>,
+    },
+    /// Check every stored byte, and take out what is damaged so that it is made again
+    Verify(Place),
+    /// Write a starter study
+    Init {
+        /// The manifest to write, or a folder to write `study.yaml` in
+        #[arg(default_value = "study.yaml")]
+        path: PathBuf,
+    },
+    /// List the stage kinds, or describe one
+    Kinds {
+        /// The kind to describe
+        kind: Option<String>,
+        /// Print the whole reference as Markdown
+        #[arg(long, conflicts_with = "kind")]
+        markdown: bool,
+    },
+    /// Print the manifest's JSON Schema, for completion in an editor
+    Schema,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Run one job. The engine starts itself this way.
+    #[command(hide = true)]
+    Job { spec: PathBuf },
+    /// Clean up after a run. The engine starts itself this way.
+    #[command(hide = true)]
+    Reap { token: String },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Drawing {
+    Dot,
+    Mermaid,
+}
+
+/// A manifest and its store.
+#[derive(Args)]
+pub struct Place {
+    /// The study's manifest
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub file: PathBuf,
+    /// The store [default: $WAYMARK_STORE, or .waymark beside the manifest]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    store: Option<PathBuf>,
+}
+
+impl Place {
+    pub fn store(&self) -> Result<Store> {
+        if let Err(why) = self.file.metadata() {
+            return Err(UsageError(format!("cannot read {}: {why}", self.file.display())).into());
+        }
+        let variable = || {
+            std::env::var_os("WAYMARK_STORE").filter(|value| !value.is_empty()).map(PathBuf::from)
+        };
+        Store::open(
+            &self
+                .store
+                .clone()
+                .or_else(variable)
+                .unwrap_or_else(|| self.file.with_file_name(".waymark")),
+        )
+    }
+}
+
+/// A manifest with its parameters.
+#[derive(Args)]
+pub struct Study {
+    #[command(flatten)]
+    pub place: Place,
+    /// Give a parameter another value; this wins over the profile
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    set: Vec<(String, String)>,
+    /// Use one of the study's profiles
+    #[arg(short, long, value_name = "NAME")]
+    profile: Option<String>,
+}
+
+impl Study {
+    pub fn plan(&self, registry: &'static Registry) -> Result<Plan> {
+        let overrides = Overrides { profile: self.profile.clone(), set: self.set.clone() };
+        Ok(Plan::expand(Manifest::load(&self.place.file, &overrides)?, registry)?)
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// What `run` does and `plan` foresees.
+#[derive(Args)]
+pub struct Work {
+    #[command(flatten)]
+    pub study: Study,
+    /// Only these stages or jobs, and what they read
+    #[arg(value_name = "STAGE")]
+    stages: Vec<String>,
+    /// Run this stage or job from the start, even if it is cached
+    #[arg(long, value_name = "STAGE")]
+    force: Vec<String>,
+    /// The cores to use [default: all]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// What the jobs' declared memory may add up to [default: all]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+}
+
+impl Work {
+    pub fn options(&self) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.targets.clone_from(&self.stages);
+        options.force.clone_from(&self.force);
+        options.budget.cores = self.jobs.map_or(options.budget.cores, usize::from);
+        options.budget.memory = self.memory.map_or(options.budget.memory, |size| size.as_u64());
+        options
+    }
+}
+
+/// A job's outputs, or one of them.
+#[derive(Args)]
+pub struct Output {
+    #[command(flatten)]
+    pub study: Study,
+    /// A job and perhaps one of its files, such as `groups[seed=0]/summary.parquet`
+    #[arg(value_name = "JOB[/FILE]")]
+    pub target: String,
+}

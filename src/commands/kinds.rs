@@ -1,0 +1,219 @@
+//! `waymark kinds`: the reference of kinds, from their doc comments and schemas.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::Value;
+use waymark_engine::UsageError;
+use waymark_kind::{Entry, Registry, suggestion};
+
+use crate::layout::columns;
+
+/// A titled table about one kind. The first cell of a row is a name, and the last is prose.
+struct Section {
+    title: String,
+    header: &'static [&'static str],
+    rows: Vec<Vec<String>>,
+}
+
+pub fn list(registry: &Registry, out: &mut dyn Write) -> Result<()> {
+    let rows: Vec<_> =
+        registry.iter().map(|kind| vec![kind.name.to_owned(), summary(kind)]).collect();
+    columns(out, "", &rows)?;
+    Ok(writeln!(out, "\n`waymark kinds KIND` gives its inputs, parameters and outputs.")?)
+}
+
+pub fn describe(registry: &Registry, name: &str, out: &mut dyn Write) -> Result<()> {
+    let hint = || suggestion(name, registry.iter().map(|kind| kind.name));
+    let kind = registry
+        .get(name)
+        .ok_or_else(|| UsageError(format!("unknown kind `{name}`; {}", hint())))?;
+    writeln!(out, "{name}, version {}\n\n{}", kind.version, description(kind.schema()))?;
+    for Section { title, rows, .. } in sections(kind) {
+        writeln!(out, "\n{title}")?;
+        for row in &rows {
+            let [name, facts @ .., prose] = &row[..] else { continue };
+            let facts: Vec<_> =
+                facts.iter().filter(|fact| !fact.is_empty()).map(String::as_str).collect();
+            match facts.is_empty() {
+                true => writeln!(out, "  {name}: {prose}")?,
+                false => writeln!(out, "  {name} ({})\n      {prose}", facts.join("; "))?,
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn reference(registry: &Registry, out: &mut dyn Write) -> Result<()> {
+    writeln!(
+        out,
+        "# Stage kinds\n\nGenerated from the code by `waymark kinds --markdown`.\n\n| kind | what it does |\n|---|---|"
+    )?;
+    for kind in registry.iter() {
+        writeln!(
+            out,
+            "| [`{}`](#{}) | {} |",
+            kind.name,
+            kind.name.replace('.', ""),
+            summary(kind)
+        )?;
+    }
+    for kind in registry.iter() {
+        writeln!(
+            out,
+            "\n## `{}`\n\n{}\n\nVersion {}.",
+            kind.name,
+            description(kind.schema()),
+            kind.version
+        )?;
+        for Section { title, header, rows } in sections(kind) {
+            writeln!(
+                out,
+                "\n**{title}**\n\n| {} |\n|{}",
+                header.join(" | "),
+                "---|".repeat(header.len())
+            )?;
+            for row in rows {
+                writeln!(
+                    out,
+                    "| `{}` | {} |",
+                    row[0],
+                    row[1..]
+                        .iter()
+                        .map(|cell| cell.replace('|', "\\|"))
+                        .collect::<Vec<_>>()
+                        .join(" | ")
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn description(schema: &Value) -> &str {
+    schema["description"].as_str().unwrap_or_default()
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The first sentence of a kind's description.
+fn summary(kind: &Entry) -> String {
+    let first = one_line(description(kind.schema()).split("\n\n").next().unwrap_or_default());
+    first.split_inclusive(". ").next().unwrap_or_default().trim_end().to_owned()
+}
+
+fn sections(kind: &Entry) -> Vec<Section> {
+    let inputs = kind.inputs.iter().map(|port| {
+        let need = if port.required || port.name == "*" { "" } else { ", optional" };
+        let name = if port.name == "*" { "ANY NAME" } else { port.name };
+        vec![name.to_owned(), format!("{}{need}", port.data), one_line(port.doc)]
+    });
+    let mut params = Vec::new();
+    parameters("", kind.schema(), &mut params);
+    for row in params.iter_mut().filter(|row| kind.not_in_key.contains(&row[0].as_str())) {
+        row[3] += " Not in the key.";
+    }
+    let outputs = kind
+        .outputs
+        .iter()
+        .map(|output| vec![output.path.to_owned(), output.data.to_owned(), one_line(output.doc)]);
+    let mut sections = vec![
+        Section {
+            title: "Inputs".into(),
+            header: &["input", "type", "meaning"],
+            rows: inputs.collect(),
+        },
+        Section {
+            title: "Parameters".into(),
+            header: &["parameter", "type", "default", "meaning"],
+            rows: params,
+        },
+        Section {
+            title: "Outputs".into(),
+            header: &["output", "type", "meaning"],
+            rows: outputs.collect(),
+        },
+    ];
+    sections.extend(kind.outputs.iter().map(|output| {
+        Section {
+            title: format!("Columns of {}", output.path),
+            header: &["column", "meaning"],
+            rows: output
+                .columns
+                .iter()
+                .map(|(name, doc)| vec![(*name).to_owned(), one_line(doc)])
+                .collect(),
+        }
+    }));
+    sections.retain(|section| !section.rows.is_empty());
+    sections
+}
+
+fn choices(schema: &Value) -> impl Iterator<Item = &Value> {
+    ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten()
+}
+
+/// Adds a row for each field of `schema`, and for the fields inside those.
+fn parameters(prefix: &str, schema: &Value, rows: &mut Vec<Vec<String>>) {
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        let required =
+            schema["required"].as_array().is_some_and(|names| names.iter().any(|own| own == name));
+        let default = match &field["default"] {
+            _ if required => "required".to_owned(),
+            Value::Null => String::new(),
+            Value::String(text) if !text.is_empty() => format!("`{text}`"),
+            value => format!("`{value}`"),
+        };
+        let nested =
+            choices(field).flat_map(|choice| std::iter::once(choice).chain(choices(choice)));
+        let explained = nested.filter_map(|choice| {
+            Some(format!(" `{}`: {}", choice["const"].as_str()?, choice["description"].as_str()?))
+        });
+        let meaning = one_line(&(description(field).to_owned() + &explained.collect::<String>()));
+        let path = if prefix.is_empty() { name.clone() } else { format!("{prefix}.{name}") };
+        rows.push(vec![path.clone(), type_name(field), default, meaning]);
+        parameters(&path, field, rows);
+    }
+    choices(schema).for_each(|choice| parameters(prefix, choice, rows));
+    for (key, step) in [("items", "[]"), ("additionalProperties", ".*")] {
+        if let Some(inner) = schema.get(key) {
+            parameters(&format!("{prefix}{step}"), inner, rows);
+        }
+    }
+}
+
+fn type_name(schema: &Value) -> String {
+    let listed = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
+    let values = [&schema["enum"], &schema["const"]].into_iter().flat_map(listed);
+    let mut names: Vec<_> =
+        values.filter_map(|value| Some(format!("`{}`", value.as_str()?))).collect();
+    if names.is_empty() {
+        names.extend(listed(&schema["type"]).iter().filter_map(|name| {
+            Some(match name.as_str()? {
+                "null" => return None,
+                "string" => "text".to_owned(),
+                "object" => "map".to_owned(),
+                "array" if type_name(&schema["items"]).is_empty() => "list".to_owned(),
+                "array" => format!("list of {}", type_name(&schema["items"])),
+                "boolean" => "true or false".to_owned(),
+                number => {
+                    let bounds = [
+                        ("minimum", "≥"),
+                        ("exclusiveMinimum", ">"),
+                        ("maximum", "≤"),
+                        ("exclusiveMaximum", "<"),
+                    ];
+                    let bounds = bounds.iter().filter_map(|(key, sign)| {
+                        Some(format!(" {sign} {}", schema[key].as_f64()?))
+                    });
+                    number.to_owned() + &bounds.collect::<Vec<_>>().join(",")
+                }
+            })
+        }));
+    }
+    names.extend(choices(schema).map(type_name).filter(|name| !name.is_empty()));
+    names.dedup();
+    names.join(" or ")
+}

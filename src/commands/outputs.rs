@@ -1,0 +1,148 @@
+//! `waymark path`, `show` and `logs`.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use waymark_engine::{State, Survey, UsageError, is_presented, shown_at};
+use waymark_kind::{Registry, suggestion};
+use waymark_table::{Cell, Table};
+
+use crate::args::{Output, Study};
+use crate::layout::{columns, counted, say};
+
+/// Where the output is and, if it is a folder, the files in it.
+pub fn locate(output: &Output, registry: &'static Registry) -> Result<(PathBuf, Vec<String>)> {
+    let (plan, store) = (output.study.plan(registry)?, output.study.place.store()?);
+    let (job, file) = plan.find_file(&output.target)?;
+    let (name, survey) = (&plan.jobs[job].name, Survey::take(&plan, &store, &[])?);
+    let record = survey.states[job].record();
+    let record = record.with_context(|| {
+        format!("{name} is not up to date; `waymark plan` says why, and `waymark run` runs it")
+    })?;
+
+    let stored = store.place(record, file);
+    if let Some(file) =
+        file.filter(|file| file.split('/').any(|part| part == "..") || !stored.exists())
+    {
+        return Err(UsageError(format!(
+            "{name} wrote no `{file}`; {}",
+            suggestion(file, record.files())
+        ))
+        .into());
+    }
+    let below =
+        record.files().filter_map(|own| Path::new(own).strip_prefix(file.unwrap_or("")).ok());
+    let below = below.map(|path| path.display().to_string()).collect();
+    // Of a report, only the copy in `results/` has the study's provenance.
+    let mut shown = shown_at(&plan, job);
+    shown.extend(file);
+    Ok((if is_presented(&plan, &store, &survey.states, job) { shown } else { stored }, below))
+}
+
+pub fn show(
+    output: &Output,
+    json: bool,
+    limit: Option<usize>,
+    registry: &'static Registry,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (path, files) = locate(output, registry)?;
+    if path.is_dir() {
+        let line = |file: &String| {
+            if json { serde_json::json!({"file": file}).to_string() } else { file.clone() }
+        };
+        return files.iter().try_for_each(|file| Ok(writeln!(out, "{}", line(file))?));
+    }
+    if !waymark_table::is_parquet(&path) {
+        return match json {
+            true => write_json(&Table::read_any(&path)?, limit.unwrap_or(usize::MAX), out),
+            false => Ok(std::io::copy(&mut File::open(&path)?, out).map(drop)?),
+        };
+    }
+
+    let mut room = limit.unwrap_or(if json { usize::MAX } else { 100 });
+    let batches = waymark_table::batches(&path, &[])?;
+    let mut lines =
+        vec![batches.schema().fields().iter().map(|field| field.name().clone()).collect()];
+    for batch in batches {
+        let batch = batch?;
+        let table = Table::from_batch(&batch.slice(0, room.min(batch.num_rows())))?;
+        match json {
+            true => write_json(&table, room, out)?,
+            false => lines.extend(table.rows.iter().map(|row| row.iter().map(short).collect())),
+        }
+        room -= table.rows.len();
+        if room == 0 {
+            break;
+        }
+    }
+    if !json {
+        columns(out, "", &lines)?;
+        let more = waymark_table::row_count(&path)? as usize + 1 - lines.len();
+        if more > 0 {
+            writeln!(out, "... and {}; see --limit and --json", counted(more, "more row"))?;
+        }
+    }
+    Ok(())
+}
+
+fn write_json(table: &Table, limit: usize, out: &mut dyn Write) -> Result<()> {
+    for row in table.rows.iter().take(limit) {
+        let object: serde_json::Value =
+            table.columns.iter().cloned().zip(row.iter().map(Cell::to_json)).collect();
+        writeln!(out, "{object}")?;
+    }
+    Ok(())
+}
+
+/// A cell as it fits a terminal: on one line, with six decimals and sixty characters at most.
+fn short(cell: &Cell) -> String {
+    let text = match cell {
+        Cell::Float(value) if *value != 0.0 && !(1e-4..1e12).contains(&value.abs()) => {
+            format!("{value:.3e}")
+        }
+        Cell::Float(value) => {
+            format!("{value:.6}").trim_end_matches('0').trim_end_matches('.').to_owned()
+        }
+        other => other.to_string().replace(char::is_control, " "),
+    };
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text,
+    }
+}
+
+pub fn logs(
+    study: &Study,
+    name: &str,
+    registry: &'static Registry,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (plan, store) = (study.plan(registry)?, study.place.store()?);
+    let (jobs, survey) = (plan.find(name)?, Survey::take(&plan, &store, &[])?);
+    let mut found = false;
+    for &job in &jobs {
+        let (name, state) = (&plan.jobs[job].name, &survey.states[job]);
+        let log = state.key().and_then(|key| store.log(key));
+        // After an edit, the log that is wanted is still that of the job's last run.
+        let earlier = || {
+            store.last_log(&plan.manifest, name).filter(|_| !matches!(state, State::Cached { .. }))
+        };
+        let log = log.or_else(|| {
+            earlier().inspect(|_| say(&format!("{name} has changed since it wrote this log")))
+        });
+        found |= log.is_some() || state.record().is_some();
+        if jobs.len() > 1 {
+            writeln!(out, "==> {name} <==")?;
+        }
+        if let Some(log) = log {
+            std::io::copy(&mut File::open(log)?, out)?;
+        }
+    }
+    if !found {
+        bail!("`{name}` has not run, and so has no log");
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! `waymark run`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Instant;
+
+use anyhow::Result;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use waymark_engine::{Plan, Summary, shown_at};
+use waymark_kind::Registry;
+
+use crate::args::Work;
+use crate::layout::{duration, say};
+use crate::progress::Reporter;
+
+pub fn run(
+    work: &Work,
+    keep_going: bool,
+    json: bool,
+    registry: &'static Registry,
+    out: &mut dyn Write,
+) -> Result<ExitCode> {
+    let start = Instant::now();
+    let (plan, store) = (Arc::new(work.study.plan(registry)?), work.study.place.store()?);
+    let mut options = work.options();
+    options.keep_going = keep_going;
+
+    let (cancel, signal) = (options.cancel.clone(), Arc::new(AtomicUsize::new(0)));
+    let caught = signal.clone();
+    // Until there are jobs to stop, a signal may as well end the process at once.
+    let reporter = Arc::new(Reporter::new(move || drop(catch_signals(&cancel, &caught))));
+    let summary = waymark_engine::run(&plan, &store, &options, reporter.clone());
+    reporter.close();
+    let summary = summary?;
+
+    conclude(&plan, &summary, start);
+    let code = match summary.outcome() {
+        "done" => 0,
+        "interrupted" => 128 + signal.load(Ordering::Relaxed) as u8,
+        _ => 1,
+    };
+    if json {
+        let Summary { ran, cached, failed, skipped, unmet, .. } = &summary;
+        let mut object =
+            serde_json::json!({"ran": ran, "cached": cached, "failed": failed, "skipped": skipped});
+        if !unmet.is_empty() {
+            object["unmet"] = unmet.clone().into();
+        }
+        // A closed pipe must not turn a failed run into a success.
+        let written = writeln!(out, "{object}").and_then(|()| out.flush());
+        if code == 0 {
+            written?;
+        }
+    }
+    // Freeing tens of thousands of jobs one by one would be much of a no-op run.
+    std::mem::forget((plan, summary));
+    Ok(ExitCode::from(code))
+}
+
+/// The first signal stops the jobs in good order. A second ends the process, and the reaper them.
+fn catch_signals(cancel: &Arc<AtomicBool>, caught: &Arc<AtomicUsize>) -> std::io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(signal, 128 + signal, cancel.clone())?;
+        flag::register_usize(signal, caught.clone(), signal as usize)?;
+        flag::register(signal, cancel.clone())?;
+    }
+    Ok(())
+}
+
+fn conclude(plan: &Plan, summary: &Summary, start: Instant) {
+    summary.unmet.iter().for_each(|unmet| say(&format!("error: {unmet}")));
+    let mut counts = format!("{} ran, {} cached", summary.ran.len(), summary.cached.len());
+    for (jobs, word) in [(&summary.failed, "failed"), (&summary.skipped, "skipped")] {
+        if !jobs.is_empty() {
+            counts += &format!(", {} {word}", jobs.len());
+        }
+    }
+    let interrupted =
+        if summary.interrupted { "interrupted; the next run goes on from here: " } else { "" };
+    say(&format!("{interrupted}{counts} in {}", duration(start.elapsed().as_secs_f64())));
+
+    let here = std::env::current_dir().unwrap_or_default();
+    let point_to = |what: &str, path: std::path::PathBuf| {
+        say(&format!("{what}: {}", path.strip_prefix(&here).unwrap_or(&path).display()))
+    };
+    let presented = (0..plan.jobs.len()).filter(|job| plan.stage_of(*job).kind.present.is_some());
+    let pages = presented.filter_map(|job| {
+        let page = summary.states[job].record()?.files().find(|file| file.ends_with(".html"))?;
+        Some(shown_at(plan, job).join(page))
+    });
+    if plan.manifest.results().is_dir() {
+        point_to("results", plan.manifest.results());
+    }
+    pages.take(10).for_each(|page| point_to("report", page));
+}
