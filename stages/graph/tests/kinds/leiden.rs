@@ -2,6 +2,7 @@ use petgraph::unionfind::UnionFind;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use waymark_graph::Graph;
+use waymark_table::{Table, open_text};
 
 use crate::{Out, any_graph, assert_fails, graph_of, public_data, run, run_on_threads, seeded};
 
@@ -49,6 +50,16 @@ fn assert_connected(graph: &Graph, out: &Out) {
         graph.edges().iter().filter(|e| groups[e.source as usize] == groups[e.target as usize]);
     let merges = inside.filter(|edge| parts.union(edge.source, edge.target)).count();
     assert_eq!((groups.len() - merges) as f64, out.summary("communities"));
+}
+
+#[track_caller]
+fn assert_reaches(graph: &Graph, nodes_and_edges: [f64; 2], reference: f64) {
+    let out = leiden(graph, json!({})).unwrap();
+    assert_eq!([out.summary("nodes"), out.summary("edges")], nodes_and_edges);
+    let found = out.summary("modularity");
+    println!("{nodes_and_edges:?}: {found:.6} in {} communities", out.summary("communities"));
+    assert!((found - reference).abs() < 0.002, "{found} is not near {reference}");
+    assert_connected(graph, &out);
 }
 
 proptest! {
@@ -125,11 +136,30 @@ fn public_data_reaches_the_reference_modularity() {
         let file = public_data("graphs").join(file);
         let graph =
             run("graph.load", json!({"directed": false}), &[("file", &file)]).unwrap().graph();
-        let out = leiden(&graph, json!({})).unwrap();
-        assert_eq!([out.summary("nodes"), out.summary("edges")], [nodes, edges]);
-        let found = out.summary("modularity");
-        println!("{}: {found:.6} in {} communities", file.display(), out.summary("communities"));
-        assert!((found - reference).abs() < 0.002, "{}: {found}", file.display());
-        assert_connected(&graph, &out);
+        assert_reaches(&graph, [nodes, edges], reference);
+    }
+}
+
+/// The references are from leidenalg 0.12, best of 10, with a node for each first-mention name.
+#[test]
+#[ignore = "needs WAYMARK_DATA"]
+fn public_data_of_docred_reaches_the_reference_modularity() {
+    let mut relations = Table::new(["source", "target"]);
+    for split in ["dev", "test"] {
+        let file = public_data(&format!("docred/{split}_revised.json"));
+        let file = if file.exists() { file } else { file.with_added_extension("gz") };
+        let documents: Vec<Value> = serde_json::from_reader(open_text(&file).unwrap()).unwrap();
+        for document in documents {
+            let name =
+                |at: &Value| &document["vertexSet"][at.as_u64().unwrap() as usize][0]["name"];
+            let labels = document["labels"].as_array().unwrap().iter();
+            relations.rows.extend(labels.map(|l| vec![name(&l["h"]).into(), name(&l["t"]).into()]));
+        }
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    relations.write(file.path()).unwrap();
+    for (directed, edges, reference) in [(false, 20_546.0, 0.860181), (true, 25_825.0, 0.871999)] {
+        let graph = run("graph.load", json!({"directed": directed}), &[("file", file.path())]);
+        assert_reaches(&graph.unwrap().graph(), [10_629.0, edges], reference);
     }
 }
