@@ -1,0 +1,90 @@
+# Path compression (Dai et al., arXiv 2604.03557, section 5): a transformer that learns shortest
+# paths gets worse with more training, because it invents shortcuts. The released code cuts the
+# corpus into blocks once; the control cuts it anew each epoch.
+study: path-compression
+include: fragments/path-task.yaml
+
+params:
+  nodes: 100
+  communities: 10
+  p_in: 0.3
+  p_out: 0.04
+  packings: [fixed, reshuffled]
+  judge: true
+  enforce: false
+
+profiles:
+  smoke: {nodes: 30, communities: 3, p_out: 0.1, judge: false}
+  paper: {nodes: 1000, communities: 100, p_in: 0.1, p_out: 0.02, enforce: false}
+
+stages:
+  graph:
+    kind: graph.sbm
+    matrix: {seed: "${seeds}"}
+    with: {nodes: "${nodes}", communities: "${communities}", p_in: "${p_in}", p_out: "${p_out}", seed: "${seed}"}
+
+  # paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
+
+  claims:
+    kind: claims
+    gather: [packing, seed]
+    inputs: {metrics: score}
+    with:
+      judge: ${judge}
+      enforce: ${enforce}
+      claims:
+        - id: learns
+          statement: The model first learns to find paths almost perfectly
+          paper: 0.959 to 0.999
+          where: {packing: fixed}
+          value: accuracy
+          measure: max
+          at_least: 0.95
+        - id: collapses
+          statement: With more training, accuracy falls from its peak
+          paper: up to 0.139
+          where: {packing: fixed}
+          value: accuracy
+          measure: drop
+          at_least: 0.15
+        - id: compresses
+          statement: The uncompressed ratio falls from its peak, as paths skip nodes
+          paper: falls
+          where: {packing: fixed}
+          value: uncompressed_ratio
+          measure: drop
+          at_least: 0.05
+        - id: any-packing
+          statement: Accuracy falls as much when the blocks are cut anew each epoch
+          paper: not tested
+          where: {packing: reshuffled}
+          value: accuracy
+          measure: drop
+          at_least: 0.15
+
+  losses:
+    kind: table.summary
+    gather: [packing, seed]
+    inputs: {table: train/checkpoints.parquet}
+    with: {by: [packing, epoch], values: [loss]}
+
+  report:
+    kind: report
+    gather: [packing, seed]
+    inputs: {claims: claims, metrics: score, losses: losses}
+    with:
+      title: Path compression
+      text: >-
+        A transformer is trained on shortest paths and asked for held-out ones after each epoch.
+        Under fixed packing it sees the same blocks of joined samples in every epoch. Under
+        reshuffled packing, the control, it sees the same samples joined in a new order.
+      plots:
+        - {id: accuracy, title: Accuracy on held-out paths, table: metrics, x: epoch, y: accuracy, color: packing, band: range, y_limits: [0, 1]}
+        - {id: ratio, title: Uncompressed ratio, table: metrics, x: epoch, y: uncompressed_ratio, color: packing, band: range}
+        - {id: pairs, title: "Pairs seen and unseen in training, under fixed packing", table: metrics, x: epoch, y: [accuracy_seen, accuracy_unseen], where: {packing: fixed}, band: range, y_limits: [0, 1]}
+        - {id: loss, title: Training loss, table: losses, x: epoch, y: mean, y_label: nats a token, color: packing, bounds: [min, max]}
+      tables:
+        - title: The last epoch
+          table: metrics
+          where: {epoch: "${epochs}"}
+          columns: [packing, seed, accuracy, accuracy_seen, accuracy_unseen, false_edge_rate, uncompressed_ratio]
