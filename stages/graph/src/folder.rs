@@ -6,7 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
-use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{
+    Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, new_null_array,
+};
 use arrow_schema::DataType;
 use waymark_kind::Output;
 use waymark_table::{Cell, Table, Writer, batch, batches, cells};
@@ -54,6 +56,17 @@ pub const GRAPH_OUTPUTS: &[Output] = &[
 /// A column of whole numbers. They are Int64 in every table, so that all readers agree.
 pub(crate) fn integers<T: Into<i64>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values.into_iter().map(Into::into)))
+}
+
+/// Writes a table whose columns with no value at all get the type `blank`. Left untyped, they
+/// would stop Polars and DuckDB from reading a sweep as one table.
+pub(crate) fn write_typed(table: &Table, blank: &DataType, file: &Path) -> Result<()> {
+    let untyped = table.to_batch()?;
+    let typed = untyped.columns().iter().map(|array| match array.data_type() {
+        DataType::Null => new_null_array(blank, array.len()),
+        _ => array.clone(),
+    });
+    Writer::write_all(file, &batch(table.columns.iter().map(String::as_str).zip(typed))?)
 }
 
 /// The values of an array of node numbers.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::{Int64Array, StringArray};
+use arrow_schema::DataType;
 use network::Network;
 use partition::Partition;
 use rayon::prelude::*;
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use waymark_kind::{Job, Kind, Output, Port, Run};
 use waymark_table::{Table, Writer, batch};
 
-use crate::folder::integers;
+use crate::folder::{integers, write_typed};
 use crate::{GRAPH, Graph};
 
 /// The members that describe a community.
@@ -121,15 +122,15 @@ impl Run for Leiden {
         let best = searches.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
         let (modularity, _, partition) = best.context("`restarts` must be at least 1")?;
 
-        Table::of_row([
+        let summary = Table::of_row([
             ("nodes", graph.names.len().into()),
             ("edges", graph.edges.len().into()),
             ("communities", partition.communities.len().into()),
             ("modularity", modularity.into()),
             ("internal_density", partition.internal_density().into()),
             ("external_density", partition.external_density().into()),
-        ])
-        .write(&job.out().join("summary.parquet"))?;
+        ]);
+        write_typed(&summary, &DataType::Float64, &job.out().join("summary.parquet"))?;
         let membership = batch([
             ("node", integers(0..graph.names.len() as i64)),
             ("name", Arc::new(StringArray::from_iter_values(&graph.names)) as _),
@@ -137,7 +138,8 @@ impl Run for Leiden {
             ("planted", Arc::new(Int64Array::from_iter(&graph.communities)) as _),
         ])?;
         Writer::write_all(job.out().join("membership.parquet"), &membership)?;
-        describe(&graph, &partition).write(&job.out().join("communities.parquet"))
+        let communities = describe(&graph, &partition);
+        write_typed(&communities, &DataType::Float64, &job.out().join("communities.parquet"))
     }
 }
 

@@ -7,7 +7,7 @@ mod listing;
 mod tabular;
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use columns::Column;
@@ -54,8 +54,11 @@ pub struct Load {
 impl Kind for Load {
     const NAME: &'static str = "graph.load";
     const VERSION: u32 = 1;
-    const INPUTS: &'static [Port] =
-        &[Port::new("file", ANY, "The graph's file, or a table with one row an edge.")];
+    const INPUTS: &'static [Port] = &[Port::new(
+        "file",
+        ANY,
+        "The graph's file, or a folder with `edges.parquet` or one file.",
+    )];
     const OUTPUTS: &'static [Output] = GRAPH_OUTPUTS;
 
     fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
@@ -93,7 +96,7 @@ impl Kind for Load {
 
 impl Run for Load {
     fn run(&self, job: &Job) -> Result<()> {
-        let path = job.input("file")?;
+        let path = &edge_file(job.input("file")?)?;
         let listing = self.list(path, job)?;
         let graph =
             listing.into_graph(self.directed).with_context(|| path.display().to_string())?;
@@ -121,6 +124,20 @@ impl Load {
         } else {
             edge_list::read(path, self, job)
         }
+    }
+}
+
+/// A bare stage name gives the stage's whole folder, in which the edges must be plain to see.
+fn edge_file(input: &Path) -> Result<PathBuf> {
+    if !input.is_dir() {
+        return Ok(input.to_owned());
+    }
+    let names = input.read_dir()?.map(|entry| Ok(entry?.file_name()));
+    let mut names = names.collect::<Result<Vec<_>>>()?;
+    names.sort();
+    match names.iter().find(|name| *name == "edges.parquet" || names.len() == 1) {
+        Some(name) => Ok(input.join(name)),
+        None => bail!("`file` is a folder of {names:?}; name one of them, as in `stage/file`"),
     }
 }
 

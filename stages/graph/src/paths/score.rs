@@ -3,13 +3,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, BooleanArray, Float64Array, RecordBatch};
+use arrow_schema::DataType;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use waymark_kind::{Job, Kind, Output, Port, Run, TABLE, Wiring};
 use waymark_table::{Cell, Table, Writer, batch, batches, cells};
 
 use super::walk::{Judgement, Walk};
-use crate::folder::{column, integers, node_column};
+use crate::folder::{column, integers, node_column, write_typed};
 use crate::{GRAPH, Graph};
 
 /// The columns that tell one checkpoint from another.
@@ -274,6 +275,6 @@ fn write_tallies(tallies: &BTreeMap<[Cell; 2], Tally>, job: &Job) -> Result<()> 
             false_edges.rows.push([&checkpoint[..], &edge].concat());
         }
     }
-    metrics.write(&job.out().join("metrics.parquet"))?;
-    false_edges.write(&job.out().join("false_edges.parquet"))
+    write_typed(&metrics, &DataType::Float64, &job.out().join("metrics.parquet"))?;
+    write_typed(&false_edges, &DataType::Int64, &job.out().join("false_edges.parquet"))
 }

@@ -91,6 +91,18 @@ fn parameters_settle_what_the_file_leaves_open() {
 }
 
 #[test]
+fn a_folder_is_read_if_its_edges_are_plain_to_see() {
+    let graph = cycle(["0", "1", "2"], [0.5, 2.0, 1.0]);
+    let folder = Out::of_graph(&graph);
+    let load = || run("graph.load", json!({}), &[("file", folder.path())]);
+    assert_eq!(load().unwrap().graph(), graph);
+    std::fs::rename(folder.file("edges"), folder.file("links")).unwrap();
+    assert_fails(load(), "name one of them");
+    ["nodes", "summary"].iter().for_each(|table| std::fs::remove_file(folder.file(table)).unwrap());
+    assert_eq!(load().unwrap().graph(), graph);
+}
+
+#[test]
 fn what_is_dropped_is_counted() {
     let out = load("1 2\n2 1\n2 2\n3 3\n1 2\n", json!({"directed": false})).unwrap();
     let counts =

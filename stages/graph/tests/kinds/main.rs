@@ -90,6 +90,7 @@ fn run_on_threads(
         if let Some(documented) = output.fixed_columns() {
             let schema = waymark_table::batches(&out.path().join(output.path), &[])?.schema();
             assert!(schema.fields().iter().map(|field| field.name()).eq(&documented), "{kind}");
+            assert!(schema.fields().iter().all(|field| !field.data_type().is_null()), "{kind}");
         }
     }
     Ok(out)
