@@ -13,8 +13,8 @@ params:
 
 profiles:
   smoke: {seeds: [0], restarts: 1, gsm8k_split: test, judge: false}
-  # The default reads all the data that is pinned, so this only searches harder.
-  paper: {seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9], restarts: 100, enforce: false}
+  # The default reads all the data that is pinned, so this only narrows the intervals.
+  paper: {seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9], enforce: false}
 
 stages:
   bert:
@@ -108,6 +108,7 @@ stages:
           exact: true
           near: 5084
           within: 508
+          expect: not_reproduced
         - id: gsm8k-communities
           statement: By the fitted recipe, GSM8K has the paper's number of communities.
           paper: 71
@@ -116,6 +117,7 @@ stages:
           value: communities
           near: 71
           within: 7.1
+          expect: [reproduced, inconclusive]
         - id: gsm8k-internal
           statement: By the fitted recipe, GSM8K has the paper's internal density.
           paper: 0.383
@@ -124,6 +126,7 @@ stages:
           value: internal_density
           near: 0.383
           within: 0.0383
+          expect: reproduced
         - id: gsm8k-external
           statement: By the fitted recipe, GSM8K has the paper's external density.
           paper: 0.002
@@ -132,6 +135,7 @@ stages:
           value: external_density
           near: 0.002
           within: 0.0005
+          expect: reproduced
         - id: docred-internal
           statement: Re-DocRED's development and test documents have the paper's internal density.
           paper: 0.431
@@ -139,6 +143,7 @@ stages:
           value: internal_density
           near: 0.431
           within: 0.0431
+          expect: reproduced
         - id: docred-external
           statement: Re-DocRED's development and test documents have the paper's external density.
           paper: 1.0e-5
@@ -146,6 +151,7 @@ stages:
           value: external_density
           near: 1.0e-5
           within: 5.0e-6
+          expect: not_reproduced
 
   # Five problems can neither confirm nor refute a figure for ten thousand.
   sample_claims:
