@@ -13,7 +13,7 @@ pub struct Generate {
     /// The epochs whose checkpoints to use. Left out, every kept one.
     pub epochs: Option<Vec<u32>>,
     /// The most tokens to add to a prompt.
-    #[schemars(range(min = 1, max = 1_048_576))]
+    #[schemars(range(min = 1, max = 65_536))]
     pub max_new_tokens: u32,
     /// What the logits are divided by before sampling, or 0 to take the likeliest token.
     #[schemars(range(min = 0))]

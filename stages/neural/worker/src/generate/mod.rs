@@ -41,7 +41,7 @@ pub fn run(params: &Generate, job: &Job) -> Result<()> {
         let (known, vocabulary) = (tokenizer.size(), decoder.config.vocabulary);
         ensure!(
             known as i64 <= vocabulary,
-            "the tokenizer has {known} tokens and the model only {vocabulary}; is it another model's?"
+            "the tokenizer has {known} tokens, the model {vocabulary}; is it another model's?"
         );
         let mut first_row = 0;
         for table in batches(path, &[])? {

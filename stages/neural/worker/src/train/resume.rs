@@ -31,10 +31,7 @@ pub fn save(folder: &Path, trainer: &Trainer, history: &History) -> Result<()> {
     let steps = Tensor::from_slice(&Vec::from_iter(history.steps.iter().flat_map(fields)));
     let validation = Tensor::from_slice(&history.validation);
     let mut tensors = trainer.state();
-    tensors.push(("history.steps", &steps));
-    if !history.validation.is_empty() {
-        tensors.push(("history.validation", &validation));
-    }
+    tensors.extend([("history.steps", &steps), ("history.validation", &validation)]);
     put(folder, STATE, |path| Ok(Tensor::write_safetensors(&tensors, path)?))
 }
 
@@ -51,11 +48,11 @@ pub fn restore(folder: &Path, trainer: &mut Trainer) -> Result<History> {
 fn read(path: &Path, trainer: &mut Trainer) -> Result<History> {
     let _frozen = tch::no_grad_guard();
     let saved: HashMap<_, _> = Tensor::read_safetensors(path)?.into_iter().collect();
+    let get = |name: &str| saved.get(name).with_context(|| format!("it lacks `{name}`"));
     for (name, tensor) in trainer.state() {
-        let value = saved.get(name).with_context(|| format!("it lacks `{name}`"))?;
-        tensor.shallow_clone().f_copy_(value)?;
+        tensor.shallow_clone().f_copy_(get(name)?)?;
     }
-    let numbers = |name: &str| saved.get(name).map_or(Ok(Vec::new()), Vec::<f64>::try_from);
+    let numbers = |name| anyhow::Ok(Vec::<f64>::try_from(get(name)?)?);
     let measured = |&[loss, router_loss, grad_norm, tokens]: &[f64; 4]| Measured {
         loss,
         router_loss,

@@ -70,7 +70,7 @@ impl Trainer {
             if let Some(balance) = balance {
                 let balance = balance * (batch.targets.len() as f64 / tokens as f64);
                 router_loss += balance.detach();
-                objective = objective + balance * self.router_weight;
+                objective += balance * self.router_weight;
             }
             let part = self.optimizer.gradient(&objective);
             match &mut gradient {

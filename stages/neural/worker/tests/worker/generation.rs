@@ -91,7 +91,9 @@ fn sampling_follows_the_seed_and_not_the_batch() {
     let lab = Lab::new();
     let model = lab.train(json!({"epochs": 4, "keep": 4}));
     let sample = |seed, batch| {
-        let params = json!({"temperature": 1, "samples": 2, "max_new_tokens": 8, "seed": seed, "batch": batch});
+        let params = json!({
+            "temperature": 1, "samples": 2, "max_new_tokens": 8, "seed": seed, "batch": batch,
+        });
         texts(&lab.generate(&model, &lab.corpus, params).unwrap(), "output")
     };
     let outputs = sample(0, 256);

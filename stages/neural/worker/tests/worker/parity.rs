@@ -78,19 +78,30 @@ fn every_architecture_matches_python_transformers() {
         (&words, json!({"architecture": "llama", "packing": "fixed"})),
         (
             &bytes,
-            json!({"architecture": "llama", "packing": "reshuffled", "tie_embeddings": true, "kv_heads": 4}),
+            json!({
+                "architecture": "llama", "packing": "reshuffled", "tie_embeddings": true,
+                "kv_heads": 4,
+            }),
         ),
         (
             &words,
-            json!({"architecture": "qwen2", "packing": "none", "loss": "answer", "schedule": "linear"}),
+            json!({
+                "architecture": "qwen2", "packing": "none", "loss": "answer", "schedule": "linear",
+            }),
         ),
         (
             &bytes,
-            json!({"architecture": "qwen3", "packing": "isolated", "rope_theta": 500, "micro_batch": 3}),
+            json!({
+                "architecture": "qwen3", "packing": "isolated", "rope_theta": 500,
+                "micro_batch": 3,
+            }),
         ),
         (
             &words,
-            json!({"architecture": "mixtral", "packing": "none", "schedule": "constant", "router_loss": 0.5}),
+            json!({
+                "architecture": "mixtral", "packing": "none", "schedule": "constant",
+                "router_loss": 0.5,
+            }),
         ),
     ];
     let cases = Vec::from_iter(settings.iter().map(|(lab, params)| case(lab, params.clone())));

@@ -56,7 +56,10 @@ fn kills_at_random_moments_change_nothing() {
     for _ in 0..5 {
         let mut child = start(&broken, &lab.fresh());
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let saved = |line: &String| matches!(serde_json::from_str(line), Ok(Event::Progress(progress)) if progress.done >= 2);
+        let saved = |line: &String| match serde_json::from_str(line) {
+            Ok(Event::Progress(progress)) => progress.done >= 2,
+            _ => false,
+        };
         lines.by_ref().map(Result::unwrap).find(saved);
         std::thread::sleep(Duration::from_micros(generator.random_range(0..30_000)));
         child.kill().unwrap();

@@ -42,7 +42,9 @@ fn bf16_follows_f32_and_keeps_f32_weights() {
     let lab = Lab::new();
     for architecture in ["qwen2", "qwen3", "mixtral"] {
         let [full, half] = ["f32", "bf16"].map(|precision| {
-            lab.train(json!({"architecture": architecture, "precision": precision, "packing": "isolated"}))
+            lab.train(json!({
+                "architecture": architecture, "precision": precision, "packing": "isolated",
+            }))
         });
         let losses = [&full, &half].map(|out| numbers(&out.join("log.parquet"), "loss"));
         assert_ne!(losses[0], losses[1]);
