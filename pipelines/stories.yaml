@@ -17,10 +17,9 @@ params:
   max_requests: null
   drop_unfaithful: false
   vocabulary: 1024
-  depths: [2, 3, 4]
+  depths: [2, 4, 6]
   shape: {width: 64, heads: 2, kv_heads: 1, head_size: 32}
   training: {epochs: 20, keep: [1, 2, 3, 4, 6, 8, 10, 12, 16], batch: 8, lr: 3.0e-3}
-  packing: fixed
   device: cpu
   precision: f32
   temperatures: [0, 0.3, 0.7]
@@ -116,15 +115,15 @@ stages:
   pretrain:
     kind: model.pretrain
     matrix: {layers: "${depths}"}
-    inputs: {corpus: corpus, validation: corpus/validation.parquet, tokenizer: tokenizer}
-    with:
+    inputs: &training_data {corpus: corpus, validation: corpus/validation.parquet, tokenizer: tokenizer}
+    with: &training
       architecture: qwen3
       layers: "${layers}"
       width: "${shape.width}"
       heads: "${shape.heads}"
       kv_heads: "${shape.kv_heads}"
       head_size: "${shape.head_size}"
-      packing: "${packing}"
+      packing: fixed
       epochs: "${training.epochs}"
       keep: "${training.keep}"
       batch: "${training.batch}"
@@ -139,7 +138,7 @@ stages:
     kind: model.generate
     matrix: {temperature: "${temperatures}"}
     inputs: {model: pretrain, prompts: cast}
-    with:
+    with: &sampling
       temperature: "${temperature}"
       max_new_tokens: "${new_tokens}"
       device: "${device}"
@@ -161,11 +160,31 @@ stages:
     inputs: {table: score}
     with: {by: [seed, epoch], values: [ratio, chance_ratio]}
 
+  # A control that the paper lacks. Fixed blocks show a model each story after the same neighbour
+  # in every epoch. Here the stories are packed anew each epoch, at the middle depth.
+  control_pretrain:
+    kind: model.pretrain
+    inputs: *training_data
+    with: {<<: *training, layers: "${depths.1}", packing: reshuffled}
+  control_generate:
+    kind: model.generate
+    matrix: {temperature: "${temperatures}"}
+    inputs: {model: control_pretrain, prompts: cast}
+    with: *sampling
+  control_score:
+    kind: story.score
+    inputs: {graph: graph, entities: cast, texts: control_generate}
+  control:
+    kind: table.summary
+    gather: [seed, temperature]
+    inputs: {table: control_score}
+    with: {by: [seed, epoch], values: ratio}
+
   # The paper shows curves and states no figures. "Early" is taken as the first half of training,
   # and "lower" as by 0.02 or more, since the peak of a noisy flat curve also lies above its end.
   claims:
     kind: claims
-    inputs: {overall: overall, by_depth: by_depth}
+    inputs: {overall: overall, by_depth: by_depth, control: control}
     with:
       judge: "${judge}"
       enforce: "${enforce}"
@@ -211,6 +230,11 @@ stages:
           statement: It does so in the deepest model.
           table: by_depth
           where: {layers: "${depths.2}"}
+        - <<: *settles
+          id: settles-lower-reshuffled
+          statement: It does so at the middle depth when the stories are packed anew each epoch.
+          paper: not tested
+          table: control
 
   report:
     kind: report
@@ -220,6 +244,7 @@ stages:
       metrics: score
       by_depth: by_depth
       overall: overall
+      control: control
       losses: pretrain/checkpoints.parquet
       writer: stories/summary.parquet
       faithfulness: faithfulness/summary.parquet
@@ -247,6 +272,13 @@ stages:
           x: epoch
           y: ratio
           color: temperature
+          band: range
+        - id: control
+          title: Uncompressed ratio with the stories packed anew each epoch
+          table: control
+          x: epoch
+          y: mean
+          y_label: uncompressed ratio
           band: range
         - id: chance
           title: The ratio beside its chance level
