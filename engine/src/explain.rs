@@ -6,7 +6,7 @@ use std::fmt;
 use anyhow::Result;
 use waymark_kind::JobSpec;
 
-use crate::key::Change;
+use crate::key::{Change, Key};
 use crate::plan::{JobId, Plan, Source};
 use crate::run::RunOptions;
 use crate::store::{Keys, Store};
@@ -72,6 +72,8 @@ impl fmt::Display for Reason {
 pub struct Forecast {
     /// The job.
     pub job: JobId,
+    /// Its key, unless that waits on another job.
+    pub key: Option<Key>,
     /// Whether it would run.
     pub outlook: Outlook,
     /// Why.
@@ -82,7 +84,7 @@ pub struct Forecast {
 
 /// A forecast for each job that a run with `options` needs, and the time that run might take.
 pub fn explain(plan: &Plan, store: &Store, options: &RunOptions) -> Result<(Vec<Forecast>, f64)> {
-    let (needed, forced) = (plan.needed(&options.targets)?, plan.marked(&options.force)?);
+    let (needed, forced) = (options.needed(plan)?, plan.marked(&options.force)?);
     let survey = Survey::take(plan, store, &options.force)?;
     let last = store.study(&plan.manifest).last_keys(plan.manifest.profile.as_deref());
     let seconds = estimates(plan, store, &survey, &last);
@@ -103,7 +105,7 @@ pub fn explain(plan: &Plan, store: &Store, options: &RunOptions) -> Result<(Vec<
         weights[job] = seconds.unwrap_or(0.0);
         work += weights[job]
             * plan.jobs[job].policy.threads.unwrap_or(1).min(options.budget.cores) as f64;
-        forecasts.push(Forecast { job, outlook, reasons, seconds });
+        forecasts.push(Forecast { job, key: state.key(), outlook, reasons, seconds });
     }
     let longest = chain_lengths(plan, weights).into_iter().fold(0.0, f64::max);
     Ok((forecasts, longest.max(work / options.budget.cores as f64)))

@@ -31,7 +31,7 @@ pub fn plan(
             writeln!(
                 out,
                 "{}",
-                serde_json::json!({"job": job, "outlook": word(own), "reasons": reasons(own), "seconds": own.seconds})
+                serde_json::json!({"job": job, "key": own.key, "outlook": word(own), "reasons": reasons(own), "seconds": own.seconds})
             )?;
         }
         return Ok(());

@@ -142,6 +142,10 @@ impl Node {
         })
     }
 
+    fn kind(&self) -> Option<&str> {
+        self.fields("").ok()?.iter().find(|field| &*field.name == "kind")?.value.text("").ok()
+    }
+
     /// `over` laid on this value: maps are merged key by key, `depth` levels down.
     pub fn overlay(&self, over: &Node, depth: usize) -> Node {
         let (Data::Map(base), Data::Map(fields), 1..) = (&self.data, &over.data, depth) else {
@@ -152,6 +156,17 @@ impl Node {
         for field in fields.iter() {
             let value = match merged.get(&*field.name) {
                 Some(old) if field.value.is_null() && depth > 1 => old.value.clone(),
+                // A stage of another kind has no use for the old one's settings.
+                Some(old)
+                    if depth == 3
+                        && old
+                            .value
+                            .kind()
+                            .zip(field.value.kind())
+                            .is_some_and(|(a, b)| a != b) =>
+                {
+                    field.value.clone()
+                }
                 Some(old) => old.value.overlay(&field.value, depth - 1),
                 None => field.value.clone(),
             };

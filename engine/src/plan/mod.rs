@@ -159,14 +159,6 @@ impl Plan {
         Ok(marked)
     }
 
-    /// For each job, whether `targets` need it. No targets means every job.
-    pub(crate) fn needed(&self, targets: &[String]) -> Result<Vec<bool>, UsageError> {
-        match targets {
-            [] => Ok(vec![true; self.jobs.len()]),
-            _ => Ok(self.with_ancestors(self.marked(targets)?)),
-        }
-    }
-
     pub(crate) fn with_ancestors(&self, mut marked: Vec<bool>) -> Vec<bool> {
         for (id, job) in self.jobs.iter().enumerate().rev() {
             if marked[id] {

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::content::Digest;
 use crate::fingerprint::Fingerprint;
@@ -98,11 +98,7 @@ impl<'a> Inputs<'a> {
         );
         if !self.store.fingerprinter().take(&path).is_ok_and(|found| found.digest == expected) {
             let _hold = self.store.hold()?;
-            self.store.discard(record.digest)?;
-            bail!(
-                "the stored outputs of {} were changed; the next run makes them again",
-                self.plan.jobs[job].name
-            );
+            self.store.reject(record, &self.plan.jobs[job].name)?;
         }
         Ok(path)
     }

@@ -20,6 +20,7 @@ pub use reaper::reap;
 use scheduler::{Scheduler, demand};
 use waymark_kind::Progress;
 
+use crate::UsageError;
 use crate::content::Digest;
 use crate::explain::{chain_lengths, estimates};
 use crate::plan::{JobId, Plan};
@@ -50,6 +51,16 @@ impl Default for RunOptions {
             keep_going: false,
             budget: Budget::of_machine(),
             cancel: Arc::default(),
+        }
+    }
+}
+
+impl RunOptions {
+    /// For each job of `plan`, whether the run is to bring it up to date.
+    pub(crate) fn needed(&self, plan: &Plan) -> Result<Vec<bool>, UsageError> {
+        match self.targets[..] {
+            [] => Ok(vec![true; plan.jobs.len()]),
+            _ => Ok(plan.with_ancestors(plan.marked(&[&self.targets[..], &self.force].concat())?)),
         }
     }
 }
@@ -128,7 +139,7 @@ pub fn run(
     observer: Arc<dyn Observer>,
 ) -> Result<Summary> {
     let (started, clock) = (SystemTime::now(), Instant::now());
-    let needed = plan.needed(&options.targets)?;
+    let needed = options.needed(plan)?;
     store.create()?;
     let mut hold = store.hold()?;
     let survey = Survey::take(plan, store, &options.force)?;
@@ -146,11 +157,8 @@ pub fn run(
         scheduler.run(&pending)?;
         let scheduler = Arc::into_inner(scheduler).context("a job outlived its run")?;
         hold = store.hold()?;
-        (
-            std::mem::take(&mut *locked(&scheduler.states)),
-            std::mem::take(&mut *locked(&scheduler.endings)),
-            Some(scheduler.pins),
-        )
+        let states = with_unreached(plan, store, std::mem::take(&mut locked(&scheduler.states)))?;
+        (states, std::mem::take(&mut *locked(&scheduler.endings)), Some(scheduler.pins))
     };
 
     let mut summary = summarise(plan, &needed, states, &endings);
@@ -210,6 +218,23 @@ fn prepare(
         failed: false.into(),
         shown: Mutex::new(Instant::now()),
     })
+}
+
+/// Looks up the jobs that the run did not get to. One whose inputs came out as before is cached.
+fn with_unreached(plan: &Plan, store: &Store, mut states: Vec<State>) -> Result<Vec<State>> {
+    let waits = |state: &State| matches!(state, State::Waiting { .. });
+    if states.iter().any(waits) {
+        let now = Survey::take(plan, store, &[])?.states;
+        for (id, job) in plan.jobs.iter().enumerate() {
+            let agrees = |parent: JobId| {
+                states[parent].record().is_some() && states[parent].key() == now[parent].key()
+            };
+            if waits(&states[id]) && job.parents().all(agrees) {
+                states[id] = now[id].clone();
+            }
+        }
+    }
+    Ok(states)
 }
 
 fn summarise(

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
-use super::{Lock, Store, Study, list, remove};
+use super::{Lock, Presence, Store, Study, list, remove};
 use crate::content::Digest;
 use crate::fingerprint::note_is_current;
 use crate::key::Key;
@@ -57,8 +57,18 @@ impl Store {
         let _alone = Lock::exclusive(&self.root.join("lock"))?;
         let mut doomed: Vec<_> =
             list(&self.root.join("tmp"))?.into_iter().map(|(_, path)| path).collect();
-        let mut holdings = self.holdings()?;
+        let (mut holdings, mut claims) = (self.holdings()?, Vec::new());
         let in_use = self.in_use(options, &mut holdings, &mut doomed)?;
+
+        // A run that was killed just after it stored a job left that job's saved state behind.
+        for key in in_use.iter().filter(|key| self.work_folder(**key).is_dir()) {
+            if matches!(self.look_up(*key), Presence::Intact(_))
+                && let Some(workspace) = self.claim(*key)?
+            {
+                doomed.push(self.work_folder(*key));
+                claims.push(workspace);
+            }
+        }
 
         let mut readers: HashMap<Digest, usize> = HashMap::new();
         holdings

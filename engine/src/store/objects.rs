@@ -87,8 +87,15 @@ impl Store {
         Ok(())
     }
 
+    /// Takes out the outputs of `job`, which were found damaged, and fails with that news. The
+    /// caller must [`hold`](Self::hold) the store.
+    pub(crate) fn reject(&self, record: &Record, job: &str) -> Result<()> {
+        self.discard(record.digest)?;
+        bail!("the stored outputs of {job} were changed; the next run makes them again")
+    }
+
     /// Takes a damaged object out, at one stroke. The caller must [`hold`](Self::hold) the store.
-    pub(crate) fn discard(&self, digest: Digest) -> Result<()> {
+    pub(super) fn discard(&self, digest: Digest) -> Result<()> {
         let (folder, bin) = (self.object(digest), self.temporary_folder()?);
         match fs::rename(&folder, bin.path().join("damaged")) {
             Err(why) if why.kind() != std::io::ErrorKind::NotFound => {

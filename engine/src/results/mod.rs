@@ -1,0 +1,196 @@
+//! `results/<study>/`: the outputs of the jobs that are up to date, under readable names.
+//!
+//! The files are copies, so no edit there reaches the store. Where the file system can share
+//! blocks between files, a copy takes no space.
+
+mod journal;
+mod present;
+
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use journal::{Journal, Shown};
+
+use crate::content::{Digest, FileInfo};
+use crate::fingerprint::{Fingerprinter, hash};
+use crate::plan::{JobId, Plan};
+use crate::store::{Store, cannot_write, make_folder, seconds};
+use crate::survey::State;
+
+/// Where files that a user changed are moved to, when their place is needed.
+const EDITED: &str = ".edited";
+
+/// The folder in which `results/` shows the outputs of `job`.
+pub fn shown_at(plan: &Plan, job: JobId) -> PathBuf {
+    plan.manifest.results().join(plan.folder_of(job))
+}
+
+/// Whether `results/` has the outputs of `job` as its kind presents them now, which it does not
+/// after a run with other parameters.
+pub fn is_presented(plan: &Plan, store: &Store, states: &[State], job: JobId) -> bool {
+    let compare = |presenter| {
+        let _hold = store.hold()?;
+        let copy = present::copy(plan, store, states, job, presenter)?;
+        let [wanted, shown] =
+            [copy.path(), &shown_at(plan, job)].map(|path| Fingerprinter::default().take(path));
+        anyhow::Ok(wanted?.digest == shown?.digest)
+    };
+    plan.stage_of(job).kind.present.is_some_and(|presenter| compare(presenter).unwrap_or(false))
+}
+
+/// A file that belongs in the view.
+struct Wanted<'a> {
+    path: String,
+    info: FileInfo,
+    /// Its folder in the store, or in a presenter's copy, and its path there.
+    source: (Source<'a>, &'a str),
+}
+
+enum Source<'a> {
+    Stored(&'a crate::store::Record),
+    Presented(&'a Path),
+}
+
+/// Makes the view show exactly the jobs that are cached in `states`, and gives the user's own
+/// changes that had to be moved aside. The caller must [`hold`](Store::hold) the store.
+pub(crate) fn show(plan: &Plan, store: &Store, states: &[State]) -> Result<Vec<PathBuf>> {
+    let mut presented = Vec::new();
+    let mut wanted = Vec::with_capacity(states.len());
+    for (job, record) in
+        states.iter().enumerate().filter_map(|(job, state)| Some((job, state.record()?)))
+    {
+        let folder = plan.folder_of(job);
+        match plan.stage_of(job).kind.present {
+            Some(presenter) => {
+                let copy = present::copy(plan, store, states, job, presenter)?;
+                presented.push((folder, Fingerprinter::default().take(copy.path())?.tree, copy));
+            }
+            None => wanted.extend(record.tree.files().map(|(file, info)| Wanted {
+                path: format!("{folder}/{file}"),
+                info: *info,
+                source: (Source::Stored(record), file),
+            })),
+        }
+    }
+    for (folder, tree, copy) in &presented {
+        wanted.extend(tree.files().map(|(file, info)| Wanted {
+            path: format!("{folder}/{file}"),
+            info: *info,
+            source: (Source::Presented(copy.path()), file),
+        }));
+    }
+
+    let root = plan.manifest.results();
+    if wanted.is_empty() && !root.exists() {
+        return Ok(Vec::new());
+    }
+    make_folder(&root)?;
+    let mut view = View { journal: Journal::open(&root)?, root, store, moved: Vec::new() };
+    view.update(&wanted)?;
+    Ok(view.moved)
+}
+
+struct View<'a> {
+    root: PathBuf,
+    store: &'a Store,
+    journal: Journal,
+    moved: Vec<PathBuf>,
+}
+
+impl View<'_> {
+    fn update(&mut self, wanted: &[Wanted]) -> Result<()> {
+        let mut unwanted = self.journal.read()?;
+        let mut settled = Vec::with_capacity(wanted.len());
+        let mut unsettled = Vec::new();
+        for file in wanted {
+            match unwanted.remove(&file.path) {
+                Some(shown)
+                    if shown.hash == file.info.hash
+                        && self.untouched(&file.path, &shown).is_some_and(|meta| {
+                            (meta.mode() & 0o100 != 0) == file.info.executable
+                        }) =>
+                {
+                    settled.push((file.path.as_str(), shown));
+                }
+                shown => unsettled.push((file, shown)),
+            }
+        }
+        if unwanted.is_empty() && unsettled.is_empty() {
+            return Ok(());
+        }
+
+        for (path, shown) in &unwanted {
+            self.clear(path, Some(shown), None)?;
+            let mut folders =
+                Path::new(path).ancestors().skip(1).filter(|folder| *folder != Path::new(""));
+            // This stops at the first folder that holds something else.
+            let _ = folders.try_for_each(|folder| fs::remove_dir(self.root.join(folder)));
+        }
+        // Any write from now on gives a file another time than this one.
+        let stamp = seconds(std::time::SystemTime::now()) - 2;
+        for (file, old) in unsettled {
+            let shown = Shown { hash: file.info.hash, size: file.info.size, stamp };
+            self.clear(&file.path, old.as_ref(), Some(shown.hash))?;
+            self.journal.add(&file.path, &shown)?;
+            self.copy(file, stamp).with_context(|| cannot_write(&self.root.join(&file.path)))?;
+            settled.push((&file.path, shown));
+        }
+        self.journal.replace(&settled)
+    }
+
+    /// What `stat` says of the file, if it is as it was copied in.
+    fn untouched(&self, path: &str, shown: &Shown) -> Option<fs::Metadata> {
+        let same = |meta: &fs::Metadata| {
+            (meta.len(), meta.mtime(), meta.mtime_nsec()) == (shown.size, shown.stamp as i64, 0)
+        };
+        fs::symlink_metadata(self.root.join(path)).ok().filter(same)
+    }
+
+    /// Frees the place `name`. What is there is deleted only if it is a copy of a stored output.
+    fn clear(&mut self, name: &str, shown: Option<&Shown>, coming: Option<Digest>) -> Result<()> {
+        let path = self.root.join(name);
+        if fs::symlink_metadata(&path).is_err() {
+            return Ok(());
+        }
+        let known = |found| Some(found) == coming || shown.is_some_and(|shown| shown.hash == found);
+        if shown.is_some_and(|shown| self.untouched(name, shown).is_some())
+            || (path.is_file() && hash(&path).is_ok_and(known))
+        {
+            return fs::remove_file(&path).with_context(|| cannot_write(&path));
+        }
+        let places = (1..).map(|number| self.root.join(format!("{EDITED}/{number}/{name}")));
+        let aside =
+            places.into_iter().find(|place| !place.exists()).expect("numbers do not run out");
+        make_folder(aside.parent().unwrap_or(&self.root))?;
+        fs::rename(&path, &aside).with_context(|| cannot_write(&aside))?;
+        self.moved.push(aside);
+        Ok(())
+    }
+
+    fn copy(&self, file: &Wanted, stamp: u64) -> Result<()> {
+        let (path, partial) = (self.root.join(&file.path), self.root.join(".partial"));
+        let source = match file.source {
+            (Source::Stored(record), name) => self.store.place(record, Some(name)),
+            (Source::Presented(folder), name) => folder.join(name),
+        };
+        fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+        let mut copy = File::create(&partial)?;
+        if let Err(why) = std::io::copy(&mut File::open(source)?, &mut copy) {
+            fs::remove_file(partial)?;
+            return Err(why.into());
+        }
+        if let (Source::Stored(record), _) = file.source
+            && hash(&partial)? != file.info.hash
+        {
+            return self.store.reject(record, &record.provenance.job);
+        }
+        if file.info.executable {
+            copy.set_permissions(fs::Permissions::from_mode(0o755))?;
+        }
+        copy.set_modified(UNIX_EPOCH + Duration::from_secs(stamp))?;
+        Ok(fs::rename(partial, path)?)
+    }
+}

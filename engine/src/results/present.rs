@@ -1,0 +1,58 @@
+//! Letting a kind add to its outputs, in `results/` alone, what no key may hold.
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+use waymark_kind::{JobInfo, Presenter, StageInfo, StudyInfo};
+
+use crate::plan::{JobId, Plan};
+use crate::run::copy_out;
+use crate::store::Store;
+use crate::survey::State;
+
+/// A copy of the outputs of `job`, as `presenter` leaves it.
+pub(super) fn copy(
+    plan: &Plan,
+    store: &Store,
+    states: &[State],
+    job: JobId,
+    presenter: Presenter,
+) -> Result<TempDir> {
+    let folder = store.temporary_folder()?;
+    if let Some(record) = states[job].record() {
+        copy_out(store, record, None, folder.path())?;
+    }
+    presenter(folder.path(), &study(plan, states, job))
+        .with_context(|| format!("cannot present {}", plan.jobs[job].name))?;
+    Ok(folder)
+}
+
+/// The part of the study that leads to `job`.
+fn study(plan: &Plan, states: &[State], job: JobId) -> StudyInfo {
+    let leads = plan.with_ancestors((0..plan.jobs.len()).map(|other| other == job).collect());
+    let describe = |job: JobId| {
+        let (key, made) = (states[job].key()?, &states[job].record()?.provenance);
+        Some(JobInfo {
+            name: plan.jobs[job].name.clone(),
+            key: key.to_string(),
+            params: (*plan.jobs[job].params).clone(),
+            kind_version: plan.stage_of(job).kind.version,
+            waymark: made.waymark.clone(),
+            device: made.device.clone(),
+            threads: made.threads,
+            seconds: made.seconds,
+            warnings: made.warnings.clone(),
+        })
+    };
+    let stages = plan.stages.iter().map(|stage| StageInfo {
+        name: stage.name.clone(),
+        kind: stage.kind.name.to_owned(),
+        reads: stage.reads.iter().map(|read| plan.stages[*read].name.clone()).collect(),
+        jobs: stage.jobs.clone().filter(|job| leads[*job]).filter_map(describe).collect(),
+    });
+    StudyInfo {
+        name: plan.manifest.study.clone(),
+        profile: plan.manifest.profile.clone(),
+        params: plan.manifest.params.clone(),
+        stages: stages.filter(|stage| !stage.jobs.is_empty()).collect(),
+    }
+}
