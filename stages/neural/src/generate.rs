@@ -2,9 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring, parse};
+use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring};
 
-use crate::{Device, Precision, Pretrain};
+use crate::training::check_kept;
+use crate::{Device, Precision};
 
 /// Continues each prompt with each checkpoint of a model, until the end token.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -63,22 +64,6 @@ impl Generate {
             }
         }
     }
-
-    fn check_kept(&self, trained: &Pretrain) -> Result<(), ParamError> {
-        let (keep, last) = (&trained.keep, trained.epochs);
-        // With `max_steps`, the size of the corpus decides which epoch is the last.
-        let may_be_last = |epoch| trained.max_steps.is_some() && (1..=last).contains(&epoch);
-        for (index, &epoch) in self.epochs.iter().flatten().enumerate() {
-            if !keep.has(epoch, last) && !may_be_last(epoch) {
-                let keep = serde_json::json!(keep);
-                let message = format!(
-                    "epoch {epoch} is not kept: the model has `epochs: {last}` and `keep: {keep}`"
-                );
-                return Err(ParamError::at([index], message).under("epochs"));
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Kind for Generate {
@@ -107,9 +92,9 @@ impl Kind for Generate {
         if let Some(columns) = inputs.columns("prompts") {
             self.output_columns(columns)?;
         }
-        let trainer = inputs.get("model").filter(|wire| wire.kind == Some(Pretrain::NAME));
-        let trained = trainer.and_then(|wire| parse(&wire.params).ok());
-        trained.map_or(Ok(()), |trained| self.check_kept(&trained))
+        self.epochs.iter().flatten().enumerate().try_for_each(|(index, epoch)| {
+            check_kept(inputs, *epoch).map_err(|fault| fault.under(index).under("epochs"))
+        })
     }
 
     fn columns(&self, _file: &str, inputs: &Wiring) -> Option<Vec<String>> {

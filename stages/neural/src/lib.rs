@@ -5,24 +5,39 @@
 
 mod corpus;
 mod generate;
+mod ppo;
 mod pretrain;
+mod reward;
 mod settings;
+mod sft;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
 mod train_tokenizer;
+mod training;
 
 pub use corpus::{Sample, samples, texts};
 pub use generate::Generate;
+pub use ppo::Ppo;
 pub use pretrain::Pretrain;
-pub use settings::{Architecture, Device, Keep, Loss, Packing, Precision, Schedule};
+pub use reward::{Outcome, Reward, judge};
+pub use settings::{
+    Architecture, Device, Keep, Lora, LoraTargets, Loss, Packing, Precision, Schedule,
+};
+pub use sft::Sft;
 pub use tokenizer::{Tokenizer, read_json};
 pub use train_tokenizer::TrainTokenizer;
+pub use training::Training;
 use waymark_kind::Registry;
 
 const WORKER: &str = "waymark-worker";
 
 /// Adds this crate's kinds.
 pub fn register(registry: &mut Registry) {
-    registry.add::<TrainTokenizer>().delegate::<Pretrain>(WORKER).delegate::<Generate>(WORKER);
+    registry
+        .add::<TrainTokenizer>()
+        .delegate::<Pretrain>(WORKER)
+        .delegate::<Sft>(WORKER)
+        .delegate::<Ppo>(WORKER)
+        .delegate::<Generate>(WORKER);
 }

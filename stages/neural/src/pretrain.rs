@@ -1,106 +1,73 @@
 //! The `model.pretrain` kind.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring};
 
-use crate::{Architecture, Device, Keep, Loss, Packing, Precision, Schedule, corpus};
+use crate::training::{CHECKPOINT, CHECKPOINTS, with_training_fields};
+use crate::{Architecture, Device, Keep, Loss, Packing, Precision, Schedule, Training, corpus};
 
-/// Trains a decoder-only transformer from random weights, with AdamW, and keeps checkpoints as
-/// Hugging Face folders. A run that is stopped goes on from its last saved state.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Pretrain {
-    /// The family of the model.
-    pub architecture: Architecture,
-    /// The size of the residual stream.
-    #[schemars(range(min = 2, max = 65_536))]
-    pub width: u32,
-    /// The number of transformer blocks.
-    #[schemars(range(min = 1, max = 1024))]
-    pub layers: u32,
-    /// The number of query heads.
-    #[schemars(range(min = 1, max = 1024))]
-    pub heads: u32,
-    /// The number of key and value heads, which must divide `heads`. Left out, it is `heads`.
-    #[schemars(range(min = 1, max = 1024))]
-    pub kv_heads: Option<u32>,
-    /// The size of a head, an even number. Left out, it is `width / heads`.
-    #[schemars(range(min = 2, max = 4096))]
-    pub head_size: Option<u32>,
-    /// The inner size of a feed-forward network. Left out, it is 2.8 x `width`, rounded up to a
-    /// multiple of 16, at which matrix products are faster.
-    #[schemars(range(min = 1, max = 1_048_576))]
-    pub ffn: Option<u32>,
-    /// Whether the output layer shares the embedding's weights.
-    pub tie_embeddings: bool,
-    /// The base of the rotary position embedding.
-    #[schemars(range(min = 1))]
-    pub rope_theta: f64,
-    /// What RMSNorm adds to the mean square.
-    #[schemars(extend("exclusiveMinimum" = 0))]
-    pub norm_eps: f64,
-    /// The standard deviation of the normal distribution that weights start from.
-    #[schemars(extend("exclusiveMinimum" = 0))]
-    pub init_std: f64,
-    /// For `mixtral`: the experts in a layer.
-    #[schemars(range(min = 1, max = 1024))]
-    pub experts: u32,
-    /// For `mixtral`: the experts that each token goes to.
-    #[schemars(range(min = 1, max = 1024))]
-    pub experts_per_token: u32,
-    /// For `mixtral`: the weight of the load-balancing loss.
-    #[schemars(range(min = 0))]
-    pub router_loss: f64,
-    /// How samples are laid out in rows.
-    pub packing: Packing,
-    /// The tokens that the loss is taken on.
-    pub loss: Loss,
-    /// The most tokens in a row.
-    #[schemars(range(min = 2, max = 1_048_576))]
-    pub block: u32,
-    /// The rows in an optimiser step: blocks, or samples under `packing: none`.
-    #[schemars(range(min = 1, max = 16_777_216))]
-    pub batch: u32,
-    /// The rows in memory at once; their gradients add up to the batch's. Left out, it is as many
-    /// as hold 4,096 tokens on a CPU, or 65,536 on a GPU.
-    #[schemars(range(min = 1))]
-    pub micro_batch: Option<u32>,
-    /// The passes over the corpus.
-    #[schemars(range(min = 1, max = 1_000_000))]
-    pub epochs: u32,
-    /// Ends training, and the schedule, after this many steps if the epochs would take more.
-    #[schemars(range(min = 1))]
-    pub max_steps: Option<u32>,
-    /// The checkpoints to keep: a number N for every Nth epoch, or a list of epochs, in which 0
-    /// is the untrained model. The last is always kept.
-    pub keep: Keep,
-    /// The peak learning rate.
-    #[schemars(range(max = 1e30), extend("exclusiveMinimum" = 0))]
-    pub lr: f64,
-    /// How the learning rate falls after the warm-up.
-    pub schedule: Schedule,
-    /// The share of the steps over which the learning rate rises from zero.
-    #[schemars(range(min = 0, max = 1))]
-    pub warmup: f64,
-    /// AdamW's decay of the matrices. Norms and biases do not decay.
-    #[schemars(range(min = 0))]
-    pub weight_decay: f64,
-    /// AdamW's rate for the mean of the gradient.
-    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
-    pub beta1: f64,
-    /// AdamW's rate for the mean square of the gradient.
-    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
-    pub beta2: f64,
-    /// The largest norm of the gradient, or 0 for no clipping.
-    #[schemars(range(min = 0))]
-    pub clip: f64,
-    /// Where to compute.
-    pub device: Device,
-    /// The type of the matrix products. Weights and optimiser state are always f32.
-    pub precision: Precision,
-    /// The seed of the first weights and of the order of the data.
-    pub seed: u64,
+with_training_fields! {
+    /// Trains a decoder-only transformer from random weights, with AdamW, and keeps checkpoints as
+    /// Hugging Face folders. A run that is stopped goes on from its last saved state.
+    #[derive(Debug, Clone, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct Pretrain {
+        /// The family of the model.
+        pub architecture: Architecture,
+        /// The size of the residual stream.
+        #[schemars(range(min = 2, max = 65_536))]
+        pub width: u32,
+        /// The number of transformer blocks.
+        #[schemars(range(min = 1, max = 1024))]
+        pub layers: u32,
+        /// The number of query heads.
+        #[schemars(range(min = 1, max = 1024))]
+        pub heads: u32,
+        /// The number of key and value heads, which must divide `heads`. Left out, it is `heads`.
+        #[schemars(range(min = 1, max = 1024))]
+        pub kv_heads: Option<u32>,
+        /// The size of a head, an even number. Left out, it is `width / heads`.
+        #[schemars(range(min = 2, max = 4096))]
+        pub head_size: Option<u32>,
+        /// The inner size of a feed-forward network. Left out, it is 2.8 x `width`, rounded up to
+        /// a multiple of 16, at which matrix products are faster.
+        #[schemars(range(min = 1, max = 1_048_576))]
+        pub ffn: Option<u32>,
+        /// Whether the output layer shares the embedding's weights.
+        pub tie_embeddings: bool,
+        /// The base of the rotary position embedding.
+        #[schemars(range(min = 1))]
+        pub rope_theta: f64,
+        /// What RMSNorm adds to the mean square.
+        #[schemars(extend("exclusiveMinimum" = 0))]
+        pub norm_eps: f64,
+        /// The standard deviation of the normal distribution that weights start from.
+        #[schemars(extend("exclusiveMinimum" = 0))]
+        pub init_std: f64,
+        /// For `mixtral`: the experts in a layer.
+        #[schemars(range(min = 1, max = 1024))]
+        pub experts: u32,
+        /// For `mixtral`: the experts that each token goes to.
+        #[schemars(range(min = 1, max = 1024))]
+        pub experts_per_token: u32,
+        /// For `mixtral`: the weight of the load-balancing loss.
+        #[schemars(range(min = 0))]
+        pub router_loss: f64,
+        /// How samples are laid out in rows.
+        pub packing: Packing,
+        /// The tokens that the loss is taken on.
+        pub loss: Loss,
+        /// The most tokens in a row.
+        #[schemars(range(min = 2, max = 1_048_576))]
+        pub block: u32,
+        /// The rows in an optimiser step: blocks, or samples under `packing: none`.
+        #[schemars(range(min = 1, max = 16_777_216))]
+        pub batch: u32,
+        /// The rows in memory at once; their gradients add up to the batch's. Left out, it is as
+        /// many as hold 4,096 tokens on a CPU, or 65,536 on a GPU.
+        #[schemars(range(min = 1))]
+        pub micro_batch: Option<u32>,
+    }
 }
 
 impl Default for Pretrain {
@@ -180,8 +147,8 @@ impl Kind for Pretrain {
             .optional(),
     ];
     const OUTPUTS: &'static [Output] = &[
-        Output::new(".", "model", "Every kept checkpoint."),
-        Output::new("epoch-*", "model", "One checkpoint, as a Hugging Face folder."),
+        CHECKPOINTS,
+        CHECKPOINT,
         Output::table(
             "checkpoints.parquet",
             "One row a kept checkpoint.",
@@ -210,16 +177,7 @@ impl Kind for Pretrain {
 
     fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
         self.check_shape()?;
-        match &self.keep {
-            Keep::Every(0) => return Err(ParamError::at(["keep"], "must be at least 1, not 0")),
-            Keep::Every(_) => {}
-            Keep::Epochs(epochs) => {
-                if let Some(index) = epochs.iter().position(|epoch| *epoch > self.epochs) {
-                    let message = format!("training ends at epoch {}", self.epochs);
-                    return Err(ParamError::at([index], message).under("keep"));
-                }
-            }
-        }
+        Training::of(self)?.check()?;
         corpus::check(inputs, "corpus", self.loss == Loss::Answer)?;
         corpus::check(inputs, "validation", self.loss == Loss::Answer)
     }

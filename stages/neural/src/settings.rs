@@ -80,6 +80,36 @@ pub enum Precision {
     Bf16,
 }
 
+/// Low-rank adapters, which are trained while the model's own weights stay as they are.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lora {
+    /// The rank of the change to each matrix.
+    #[schemars(range(min = 1, max = 4096))]
+    pub rank: u32,
+    /// The change is multiplied by `alpha / rank`.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub alpha: f64,
+    /// The matrices that get an adapter.
+    pub targets: LoraTargets,
+}
+
+impl Default for Lora {
+    fn default() -> Self {
+        Self { rank: 8, alpha: 16.0, targets: LoraTargets::All }
+    }
+}
+
+/// The matrices that get an adapter. Embeddings, the output layer and routers never do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LoraTargets {
+    /// The query, key, value and output projections.
+    Attention,
+    /// Those, and the matrices of the feed-forward networks.
+    All,
+}
+
 /// The checkpoints to keep.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a number of epochs, or a list of epochs")]

@@ -2,15 +2,21 @@
 
 mod generate;
 mod model;
+mod ppo;
 mod runtime;
 mod train;
 
 pub use model::{Cache, Decoder};
-pub use runtime::Placement;
+pub use ppo::{Losses, advantages};
+pub use runtime::{Draw, Placement, generator};
 pub use train::{Batch, Rows, Tokens};
 use waymark_kind::Registry;
 
 /// Adds the kinds that run in the worker.
 pub fn register(registry: &mut Registry) {
-    registry.add_with(train::run).add_with(generate::run);
+    registry
+        .add_with(train::pretrain)
+        .add_with(train::sft)
+        .add_with(ppo::run)
+        .add_with(generate::run);
 }

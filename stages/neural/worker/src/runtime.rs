@@ -19,6 +19,12 @@ pub struct Placement {
 impl Placement {
     /// The CPU, in f32.
     pub const CPU: Self = Self { device: tch::Device::Cpu, kind: Kind::Float };
+
+    /// The rows of `length` tokens to hold at once, unless the stage has `asked` for a number.
+    pub(crate) fn micro_batch(self, asked: Option<u32>, length: usize) -> usize {
+        let tokens = if self.device.is_cuda() { 65_536 } else { 4096 };
+        asked.map_or((tokens / length).max(1), |rows| rows as usize)
+    }
 }
 
 /// Readies libtorch for `job`.
@@ -59,9 +65,16 @@ fn keep_freed_memory() {
 /// What random numbers are drawn for.
 #[derive(Debug, Clone, Copy)]
 pub enum Draw {
+    /// New weights.
     Weights,
-    Order { epoch: u32 },
-    Sample { row: usize, sample: u32 },
+    /// The order of the data in this epoch.
+    Order(u32),
+    /// The tokens of this row of a table of prompts, in this sample.
+    Sample(usize, u32),
+    /// The tokens of this row of a table of prompts, in this epoch of PPO.
+    Rollout(usize, u32),
+    /// The order of this step's rollouts, in this pass over them.
+    Minibatches(usize, u32),
 }
 
 /// The generator of one draw. No draw depends on an earlier one, so a resumed run has no
@@ -69,8 +82,10 @@ pub enum Draw {
 pub fn generator(seed: u64, draw: Draw) -> ChaCha8Rng {
     let words = match draw {
         Draw::Weights => [seed, 0, 0, 0],
-        Draw::Order { epoch } => [seed, 1, epoch.into(), 0],
-        Draw::Sample { row, sample } => [seed, 2, row as u64, sample.into()],
+        Draw::Order(epoch) => [seed, 1, epoch.into(), 0],
+        Draw::Sample(row, sample) => [seed, 2, row as u64, sample.into()],
+        Draw::Rollout(row, epoch) => [seed, 3, row as u64, epoch.into()],
+        Draw::Minibatches(step, pass) => [seed, 4, step as u64, pass.into()],
     };
     let bytes = words.map(u64::to_le_bytes);
     ChaCha8Rng::from_seed(std::array::from_fn(|index| bytes[index / 8][index % 8]))

@@ -3,29 +3,22 @@
 mod sampler;
 
 use std::iter::repeat_n;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
 use arrow_select::take::take_record_batch;
-use sampler::Sampler;
+pub use sampler::Sampler;
 use waymark_kind::Job;
 use waymark_neural::{Generate, Tokenizer, texts};
-use waymark_table::{BATCH_ROWS, Cell, Table, Writer, batch, batches, row_count};
+use waymark_table::{BATCH_ROWS, Writer, batch, batches, row_count};
 
-use crate::model::Decoder;
+use crate::model::{Checkpoint, Decoder, checkpoints};
 use crate::runtime::{self, Draw, generator};
-
-struct Checkpoint {
-    epoch: i64,
-    step: i64,
-    folder: PathBuf,
-}
 
 pub fn run(params: &Generate, job: &Job) -> Result<()> {
     let placement = runtime::start(job, params.device, params.precision)?;
-    let checkpoints = checkpoints(job.input("model")?, params.epochs.as_deref())?;
+    let checkpoints = checkpoints(job.input("model")?, params.epochs.as_deref(), "epochs")?;
     let path = job.input("prompts")?;
     let schema = batches(path, &[])?.schema();
     let names = Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()));
@@ -38,21 +31,11 @@ pub fn run(params: &Generate, job: &Job) -> Result<()> {
     let (mut writer, mut done, mut oddities) = (None, 0, Oddities::default());
     for (index, checkpoint) in checkpoints.iter().enumerate() {
         let decoder = Decoder::load(&checkpoint.folder, placement)?;
-        let (known, vocabulary) = (tokenizer.size(), decoder.config.vocabulary);
-        ensure!(
-            known as i64 <= vocabulary,
-            "the tokenizer has {known} tokens, the model {vocabulary}; is it another model's?"
-        );
+        decoder.check_tokenizer(&tokenizer)?;
         let mut first_row = 0;
         for table in batches(path, &[])? {
             for table in slices(&table?, BATCH_ROWS.div_ceil(params.samples as usize)) {
-                let texts = texts(&table, "prompt", first_row).context("input `prompts`")?;
-                let mut prompts = tokenizer.encode(&texts)?;
-                // In packed training, a sample starts after the end of another.
-                prompts
-                    .iter_mut()
-                    .filter(|ids| ids.is_empty())
-                    .for_each(|ids| ids.push(tokenizer.end()));
+                let prompts = encode_prompts(&table, first_row, &tokenizer)?;
                 if index == 0 {
                     oddities.count(&prompts, &tokenizer, &decoder);
                 }
@@ -79,33 +62,17 @@ pub fn run(params: &Generate, job: &Job) -> Result<()> {
     writer.map_or(Ok(()), Writer::finish)
 }
 
-/// The checkpoints of `model` that `epochs` asks for, in the order of training.
-fn checkpoints(model: &Path, epochs: Option<&[u32]>) -> Result<Vec<Checkpoint>> {
-    let list = model.join("checkpoints.parquet");
-    if !list.exists() {
-        ensure!(epochs.is_none(), "input `model` is one checkpoint, so leave `epochs` out");
-        return Ok(vec![Checkpoint { epoch: 0, step: 0, folder: model.into() }]);
-    }
-    let table = Table::read(&list)?;
-    let (epoch, step, folder) =
-        (table.column("epoch")?, table.column("step")?, table.column("folder")?);
-    let checkpoint = |row: &Vec<Cell>| match (&row[epoch], &row[step], &row[folder]) {
-        (&Cell::Int(epoch), &Cell::Int(step), Cell::Text(folder)) => {
-            Ok(Checkpoint { epoch, step, folder: model.join(folder) })
-        }
-        _ => bail!("{} has a row without an epoch, a step or a folder", list.display()),
-    };
-    let mut checkpoints = table.rows.iter().map(checkpoint).collect::<Result<Vec<_>>>()?;
-    if let Some(epochs) = epochs {
-        let kept = Vec::from_iter(checkpoints.iter().map(|checkpoint| checkpoint.epoch));
-        if let Some(epoch) = epochs.iter().find(|epoch| !kept.contains(&i64::from(**epoch))) {
-            bail!("epoch {epoch} is not kept: the model has epochs {kept:?}");
-        }
-        checkpoints
-            .retain(|checkpoint| epochs.iter().any(|epoch| checkpoint.epoch == i64::from(*epoch)));
-    }
-    ensure!(!checkpoints.is_empty(), "{} lists no checkpoint", list.display());
-    Ok(checkpoints)
+/// The tokens of each `prompt`, of which none is empty. `first_row` places `table`, for messages.
+pub fn encode_prompts(
+    table: &RecordBatch,
+    first_row: usize,
+    tokenizer: &Tokenizer,
+) -> Result<Vec<Vec<u32>>> {
+    let texts = texts(table, "prompt", first_row).context("input `prompts`")?;
+    let mut prompts = tokenizer.encode(&texts)?;
+    // In packed training, a sample starts after the end of another.
+    prompts.iter_mut().filter(|ids| ids.is_empty()).for_each(|ids| ids.push(tokenizer.end()));
+    Ok(prompts)
 }
 
 fn slices(table: &RecordBatch, size: usize) -> Vec<RecordBatch> {
@@ -126,10 +93,7 @@ fn complete(
     let (samples, max_new_tokens) = (params.samples as usize, params.max_new_tokens as usize);
     let sampler = Sampler { decoder, end: tokenizer.end(), max_new_tokens, temperature };
     let prompt = |output: usize| &prompts[output / samples][..];
-    let draw = |output: usize| Draw::Sample {
-        row: first_row + output / samples,
-        sample: (output % samples) as u32,
-    };
+    let draw = |output| Draw::Sample(first_row + output / samples, (output % samples) as u32);
 
     // Sorting keeps padding short and brings equal prompts together, for greedy decoding to share.
     let mut order = Vec::from_iter(0..prompts.len() * samples);
@@ -175,13 +139,13 @@ fn columns(
 
 /// Counts of the prompts that the model is unlikely to continue well.
 #[derive(Default)]
-struct Oddities {
+pub struct Oddities {
     unknown: usize,
     long: usize,
 }
 
 impl Oddities {
-    fn count(&mut self, prompts: &[Vec<u32>], tokenizer: &Tokenizer, decoder: &Decoder) {
+    pub fn count(&mut self, prompts: &[Vec<u32>], tokenizer: &Tokenizer, decoder: &Decoder) {
         let unknown = tokenizer.unknown();
         for prompt in prompts {
             self.unknown += usize::from(unknown.is_some_and(|token| prompt.contains(&token)));
@@ -189,7 +153,7 @@ impl Oddities {
         }
     }
 
-    fn warn(&self, job: &Job) {
+    pub fn warn(&self, job: &Job) {
         if self.unknown > 0 {
             job.warn(format!("prompts with a word that the tokenizer lacks: {}", self.unknown));
         }

@@ -1,11 +1,15 @@
 //! The decoder. LLaMA, Qwen2, Qwen3 and Mixtral are settings of it.
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use anyhow::Result;
 use tch::{Kind, Tensor};
 use waymark_neural::Architecture;
 
 use super::experts::{Experts, Routing};
 use super::layers::{Linear, Norm, Rotation, SwiGlu};
+use super::lora::Adapter;
 use super::weights::Weights;
 use super::{Cache, Config};
 use crate::runtime::Placement;
@@ -16,6 +20,8 @@ pub struct Decoder {
     pub(crate) placement: Placement,
     /// Every weight, under its Hugging Face name.
     pub(crate) parameters: Vec<(String, Tensor)>,
+    /// The adapters, under the names of the weights that they change.
+    pub(super) adapters: BTreeMap<String, Rc<Adapter>>,
     embedding: Tensor,
     blocks: Vec<Block>,
     norm: Norm,
@@ -48,11 +54,11 @@ impl Decoder {
         let blocks = blocks.collect::<Result<_>>()?;
         let norm = Norm::new(&mut weights, "model.norm", width, &config)?;
         let head = match config.tie_embeddings {
-            true => Linear { weight: embedding.shallow_clone(), bias: None },
+            true => Linear { weight: embedding.shallow_clone(), bias: None, adapter: None },
             false => Linear::new(&mut weights, "lm_head", width, vocabulary)?,
         };
-        let Weights { placement, taken: parameters, .. } = weights;
-        Ok(Self { config, placement, parameters, embedding, blocks, norm, head })
+        let Weights { placement, taken: parameters, adapters, .. } = weights;
+        Ok(Self { config, placement, parameters, adapters, embedding, blocks, norm, head })
     }
 
     /// Reads `tokens`, which is [rows, length] and follows what `cache` holds.
@@ -89,6 +95,18 @@ impl Decoder {
     /// The logits of the next token, for any selection of a pass's `hidden`.
     pub fn logits(&self, hidden: &Tensor) -> Tensor {
         self.head.forward(&self.norm.forward(hidden)).to_kind(Kind::Float)
+    }
+
+    /// What the output layer reads of `hidden`, in f32, for another head to read too.
+    pub(crate) fn features(&self, hidden: &Tensor) -> Tensor {
+        self.norm.forward(hidden).to_kind(Kind::Float)
+    }
+
+    /// The tensors that training changes, by name.
+    pub(crate) fn trained(&self) -> Vec<(String, Tensor)> {
+        let own = self.parameters.iter().filter(|(_, tensor)| tensor.requires_grad());
+        let factors = self.adapters.iter().flat_map(|(name, adapter)| adapter.factors(name));
+        own.map(|(name, tensor)| (name.clone(), tensor.shallow_clone())).chain(factors).collect()
     }
 
     /// What to add to the attention scores: [rows or 1, 1, length, first + length].

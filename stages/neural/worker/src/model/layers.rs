@@ -1,26 +1,36 @@
 //! The small parts of the decoder.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::Config;
+use super::lora::Adapter;
 use super::weights::Weights;
 use crate::runtime::Placement;
 
 pub struct Linear {
     pub weight: Tensor,
     pub bias: Option<Tensor>,
+    pub adapter: Option<Rc<Adapter>>,
 }
 
 impl Linear {
     pub fn new(weights: &mut Weights, name: &str, inputs: i64, outputs: i64) -> Result<Self> {
-        Ok(Self { weight: weights.take(format!("{name}.weight"), &[outputs, inputs])?, bias: None })
+        let name = format!("{name}.weight");
+        let weight = weights.take(name.clone(), &[outputs, inputs])?;
+        Ok(Self { adapter: weights.adapt(name, &weight), weight, bias: None })
     }
 
     /// Computes in the type of `x`. Gradients flow back through the cast to f32 master weights.
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let cast = |tensor: &Tensor| tensor.to_kind(x.kind());
-        x.linear(&cast(&self.weight), self.bias.as_ref().map(cast))
+        let output = x.linear(&cast(&self.weight), self.bias.as_ref().map(cast));
+        match &self.adapter {
+            Some(adapter) => output + adapter.forward(x),
+            None => output,
+        }
     }
 }
 

@@ -1,13 +1,16 @@
 //! One decoder for every architecture, and its form on disk.
 
 mod cache;
+mod checkpoints;
 mod config;
 mod decoder;
 mod experts;
 mod layers;
+mod lora;
 mod weights;
 
 pub use cache::Cache;
+pub use checkpoints::{Checkpoint, checkpoints};
 pub use config::Config;
 pub use decoder::Decoder;
-pub use experts::balance_loss;
+pub use experts::{Routing, balance_loss};

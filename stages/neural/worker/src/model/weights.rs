@@ -1,17 +1,19 @@
 //! Where a decoder's weights come from, and the Hugging Face folder that they go to.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::f64::consts::TAU;
 use std::fs;
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 use tch::{Kind, Tensor};
-use waymark_neural::{Architecture, Tokenizer};
+use waymark_neural::{Architecture, Lora, Tokenizer};
 
+use super::lora::Adapter;
 use super::{Config, Decoder};
 use crate::runtime::{Draw, Placement, generator};
 
@@ -23,14 +25,36 @@ pub struct Weights {
     source: Source,
     pub placement: Placement,
     pub taken: Vec<(String, Tensor)>,
+    pub adapters: BTreeMap<String, Rc<Adapter>>,
 }
 
 enum Source {
     Random { generator: Box<ChaCha8Rng>, deviation: f64 },
-    Stored(HashMap<String, Tensor>),
+    Stored(HashMap<String, Tensor>, Purpose),
+}
+
+/// What stored weights are read for.
+enum Purpose {
+    Inference,
+    Training,
+    Adapting(Lora, Box<ChaCha8Rng>),
 }
 
 impl Weights {
+    fn new(source: Source, placement: Placement) -> Self {
+        Self { source, placement, taken: Vec::new(), adapters: BTreeMap::new() }
+    }
+
+    /// An adapter for the `matrix` called `name`, if it is to have one.
+    pub fn adapt(&mut self, name: String, matrix: &Tensor) -> Option<Rc<Adapter>> {
+        let Source::Stored(_, Purpose::Adapting(lora, generator)) = &mut self.source else {
+            return None;
+        };
+        let adapter = Rc::new(Adapter::new(*lora, &name, matrix, generator)?);
+        self.adapters.insert(name, adapter.clone());
+        Some(adapter)
+    }
+
     /// The tensor called `name`. A new bias is zero, and a new norm is one.
     pub fn take(&mut self, name: String, shape: &[i64]) -> Result<Tensor> {
         let Placement { device, kind } = self.placement;
@@ -46,11 +70,16 @@ impl Weights {
                 }
                 tensor.set_requires_grad(true)
             }
-            Source::Stored(tensors) => {
+            Source::Stored(tensors, purpose) => {
                 let tensor = tensors.remove(&name).with_context(|| format!("it lacks `{name}`"))?;
                 let found = tensor.size();
                 ensure!(found == shape, "`{name}` is {found:?}, and {CONFIG} implies {shape:?}");
-                tensor.to_device(device).to_kind(if shape.len() > 1 { kind } else { Kind::Float })
+                let tensor = tensor.to_device(device);
+                match purpose {
+                    Purpose::Inference if shape.len() > 1 => tensor.to_kind(kind),
+                    Purpose::Training => tensor.to_kind(Kind::Float).set_requires_grad(true),
+                    _ => tensor.to_kind(Kind::Float),
+                }
             }
         };
         self.taken.push((name, tensor.shallow_clone()));
@@ -75,24 +104,54 @@ impl Decoder {
     ) -> Result<Self> {
         let generator = Box::new(generator(seed, Draw::Weights));
         let source = Source::Random { generator, deviation };
-        Self::new(config, Weights { source, placement, taken: Vec::new() })
+        Self::new(config, Weights::new(source, placement))
     }
 
     /// The decoder in a Hugging Face folder, with its weights frozen.
     pub fn load(folder: &Path, placement: Placement) -> Result<Self> {
+        Self::read(folder, Purpose::Inference, placement)
+    }
+
+    /// The decoder in a Hugging Face folder, to train whole or through new adapters.
+    pub(crate) fn load_to_train(
+        folder: &Path,
+        lora: Option<Lora>,
+        seed: u64,
+        placement: Placement,
+    ) -> Result<Self> {
+        let adapting = |lora| Purpose::Adapting(lora, Box::new(generator(seed, Draw::Weights)));
+        Self::read(folder, lora.map_or(Purpose::Training, adapting), placement)
+    }
+
+    fn read(folder: &Path, purpose: Purpose, placement: Placement) -> Result<Self> {
         let config = Config::read(&folder.join(CONFIG))?;
         let path = folder.join(WEIGHTS);
-        let source = Source::Stored(Tensor::read_safetensors(&path)?.into_iter().collect());
-        Self::new(config, Weights { source, placement, taken: Vec::new() })
+        let source =
+            Source::Stored(Tensor::read_safetensors(&path)?.into_iter().collect(), purpose);
+        Self::new(config, Weights::new(source, placement))
             .with_context(|| format!("cannot use {}", path.display()))
     }
 
-    /// Writes a Hugging Face folder.
+    /// Fails if `tokenizer` can give a token that the decoder has no embedding for.
+    pub(crate) fn check_tokenizer(&self, tokenizer: &Tokenizer) -> Result<()> {
+        let (known, vocabulary) = (tokenizer.size(), self.config.vocabulary);
+        ensure!(
+            known as i64 <= vocabulary,
+            "the tokenizer has {known} tokens, the model {vocabulary}; is it another model's?"
+        );
+        Ok(())
+    }
+
+    /// Writes a Hugging Face folder, with any adapters merged into their matrices.
     pub(crate) fn save(&self, folder: &Path, tokenizer: &Tokenizer) -> Result<()> {
         fs::create_dir_all(folder)?;
         let config = serde_json::to_string_pretty(&self.config.to_json(tokenizer.end()))?;
         fs::write(folder.join(CONFIG), config + "\n")?;
-        Tensor::write_safetensors(&self.parameters, folder.join(WEIGHTS))?;
+        let merged = self.parameters.iter().map(|(name, weight)| match self.adapters.get(name) {
+            Some(adapter) => (name, adapter.merge(weight)),
+            None => (name, weight.shallow_clone()),
+        });
+        Tensor::write_safetensors(&Vec::from_iter(merged), folder.join(WEIGHTS))?;
         // `AutoTokenizer` gives every Qwen2 model Qwen's own rules for splitting text, whatever
         // tokenizer.json says, unless the tokenizer has an `auto_map`. An empty one names no code.
         let own_rules = [("auto_map", json!({"AutoTokenizer": [null, null]}))];

@@ -1,24 +1,29 @@
-//! The work of `model.pretrain`: restore, step, save.
+//! The loop of every kind that trains: restore, step, save.
 
+mod batch;
 mod optimizer;
 mod packing;
 mod plan;
 mod resume;
+mod supervised;
 mod tokens;
 mod trainer;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
-pub use packing::{Batch, Rows};
-use plan::Plan;
+use anyhow::{Context, Result, anyhow};
+pub use batch::Batch;
+pub use packing::Rows;
+pub use plan::{Plan, integers, numbers};
 use resume::History;
+pub use supervised::{pretrain, sft};
 pub use tokens::Tokens;
-use trainer::Trainer;
+pub use trainer::{Gradient, Trainer};
 use waymark_kind::Job;
-use waymark_neural::{Device, Packing, Pretrain, Tokenizer};
+use waymark_neural::{Lora, Tokenizer, Training};
 
-use crate::model::{Config, Decoder};
+use crate::model::{Decoder, checkpoints};
 use crate::runtime;
 
 /// The most work that a kill can lose within an epoch.
@@ -26,96 +31,94 @@ const SAVE_EVERY: Duration = Duration::from_secs(120);
 /// Epochs that keep no checkpoint and are shorter than this would be mostly saving.
 const SAVE_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 
-pub fn run(params: &Pretrain, job: &Job) -> Result<()> {
-    let placement = runtime::start(job, params.device, params.precision)?;
-    let tokenizer = Tokenizer::load(job.input("tokenizer")?)?;
-    let encode = |port| encode(params, job, port, &tokenizer).context(format!("input `{port}`"));
-    let corpus = encode("corpus")?;
-    let validation = job.optional_input("validation").map(|_| encode("validation")).transpose()?;
-    let rows = |tokens, epoch| {
-        Rows::new(tokens, params.packing, params.block as usize, params.seed, epoch)
-    };
-    let plan = Plan::new(params, rows(&corpus, 1).count());
+/// A way of training, whose steps each measure `N` figures. A step may depend on nothing but its
+/// number and the trainer's state, as that is all that a resumed run has.
+pub trait Method<const N: usize> {
+    fn trainer(&self) -> &Trainer;
 
-    let config = Config::new(params, &tokenizer);
-    let decoder = Decoder::random(config, params.init_std, params.seed, placement)?;
-    let mut trainer = Trainer::new(decoder, params, micro_batch(params, &corpus));
-    let mut history = resume::restore(job.resume(), &mut trainer)?;
-    let keep = |epoch, trainer: &Trainer, history: &mut History| {
-        history.validation.extend(validation.as_ref().map(|set| trainer.evaluate(&rows(set, 1))));
-        let save = |folder: &_| trainer.decoder.save(folder, &tokenizer);
-        resume::put(job.resume(), &plan::folder(epoch), save)
-    };
-    match history.steps.len() {
-        0 if plan.keeps(0) => keep(0, &trainer, &mut history)?,
-        0 => {}
-        done => eprintln!("resuming after step {done} of {}", plan.steps),
+    /// Takes the step numbered `step`. It fails if the loss is not finite.
+    fn step(&mut self, plan: &Plan, step: usize) -> Result<[f64; N]>;
+
+    /// The loss on the validation set, if there is one.
+    fn validate(&self) -> Option<f64> {
+        None
     }
 
-    let (started, mut saved, mut tokens) = (Instant::now(), Instant::now(), 0);
-    for epoch in plan.epoch(history.steps.len() + 1)..=plan.last_epoch() {
-        let (rows, last) = (rows(&corpus, epoch), plan.last_step(epoch));
-        for step in history.steps.len() + 1..=last {
-            let measured = trainer.step(&rows, plan.rows(step), step, plan.lr(step));
-            let measured = measured.map_err(|cause| diverged(cause, &plan, step, job))?;
-            history.steps.push(measured);
+    /// A few words for the progress bar, on the steps that this process took in `seconds`.
+    fn describe(steps: &[[f64; N]], seconds: f64) -> String;
+}
 
-            let kept = step == last && plan.keeps(epoch);
-            if kept {
-                keep(epoch, &trainer, &mut history)?;
-            }
-            if kept || saved.elapsed() > if step == last { SAVE_AT_MOST_EVERY } else { SAVE_EVERY }
-            {
-                resume::save(job.resume(), &trainer, &history)?;
-                saved = Instant::now();
-            }
-            tokens += measured.tokens;
-            job.progress(step as u64, plan.steps as u64, || {
-                let (epochs, speed) =
-                    (plan.last_epoch(), tokens as f64 / started.elapsed().as_secs_f64());
-                format!("epoch {epoch}/{epochs}, loss {:.3}, {speed:.0} tokens/s", measured.loss)
-            });
+/// Takes the steps of `plan` that are left, and puts the kept checkpoints in the job's outputs.
+pub fn fit<const N: usize, M: Method<N>>(
+    method: &mut M,
+    plan: &Plan,
+    tokenizer: &Tokenizer,
+    job: &Job,
+) -> Result<History<N>> {
+    let mut history = resume::restore(job.resume(), method.trainer())?;
+    let keep = |epoch, method: &M, history: &mut History<N>| {
+        history.validation.extend(method.validate());
+        let save = |folder: &_| method.trainer().decoder.save(folder, tokenizer);
+        resume::put(job.resume(), &plan::folder(epoch), save)
+    };
+    let done = history.steps.len();
+    match done {
+        0 if plan.keeps(0) => keep(0, method, &mut history)?,
+        0 => {}
+        _ => eprintln!("resuming after step {done} of {}", plan.steps),
+    }
+
+    let (started, mut saved) = (Instant::now(), Instant::now());
+    for step in done + 1..=plan.steps {
+        let measured = method.step(plan, step).map_err(|cause| diverged(cause, plan, step, job))?;
+        history.steps.push(measured);
+
+        let epoch = plan.epoch(step);
+        let ends_epoch = step == plan.last_step(epoch);
+        let kept = ends_epoch && plan.keeps(epoch);
+        if kept {
+            keep(epoch, method, &mut history)?;
         }
+        if kept || saved.elapsed() > if ends_epoch { SAVE_AT_MOST_EVERY } else { SAVE_EVERY } {
+            resume::save(job.resume(), method.trainer(), &history)?;
+            saved = Instant::now();
+        }
+        job.progress(step as u64, plan.steps as u64, || {
+            let figures = M::describe(&history.steps[done..], started.elapsed().as_secs_f64());
+            format!("epoch {epoch}/{}, {figures}", plan.last_epoch())
+        });
     }
 
     for folder in plan.kept().map(plan::folder) {
         resume::publish(&job.resume().join(&folder), &job.out().join(&folder))?;
     }
-    plan.write_tables(&history, job.out())
+    Ok(history)
 }
 
-/// Tokenises the corpus on `port`, and checks that it suits the tokenizer and the block.
-fn encode(params: &Pretrain, job: &Job, port: &str, tokenizer: &Tokenizer) -> Result<Tokens> {
-    let tokens =
-        Tokens::encode(job.input(port)?, tokenizer, params.loss, &job.scratch().join(port))?;
-    let (unknown, total, samples) = (tokens.unknown, tokens.total(), tokens.samples());
-    ensure!(total > samples, "it has no token to predict: each sample is the end token alone");
-    let lacking = format!("the tokenizer lacks {unknown} of its {total} tokens");
-    ensure!(unknown * 2 <= total - samples, "{lacking}; was it trained on another corpus?");
-    if unknown > 0 {
-        job.warn(format!("input `{port}`: {lacking}"));
+/// The checkpoint that fine-tuning starts from.
+pub struct Start {
+    pub folder: PathBuf,
+    pub decoder: Decoder,
+    pub tokenizer: Tokenizer,
+}
+
+impl Start {
+    /// Readies libtorch, and loads `epoch` of the job's `model`, or else its last checkpoint.
+    pub fn load(
+        job: &Job,
+        epoch: Option<u32>,
+        lora: Option<Lora>,
+        training: &Training,
+    ) -> Result<Self> {
+        let placement = runtime::start(job, training.device, training.precision)?;
+        let epochs = epoch.as_ref().map(std::slice::from_ref);
+        let last = checkpoints(job.input("model")?, epochs, "epoch")?.pop();
+        let folder = last.context("input `model` has no checkpoint")?.folder;
+        let tokenizer = Tokenizer::load(&folder)?;
+        let decoder = Decoder::load_to_train(&folder, lora, training.seed, placement)?;
+        decoder.check_tokenizer(&tokenizer)?;
+        Ok(Self { folder, decoder, tokenizer })
     }
-    let (block, longest) = (params.block as usize, longest(&tokens));
-    if longest > block {
-        let over = (0..samples).filter(|sample| tokens.length(*sample) > block).count();
-        let fault = format!(
-            "{over} of its {samples} samples are longer than the block of {block} tokens \
-             (the longest has {longest})"
-        );
-        ensure!(params.packing != Packing::None, "{fault}; raise `block`, or choose a packing");
-        job.warn(format!("input `{port}`: {fault}, so the model never sees them whole"));
-    }
-    Ok(tokens)
-}
-
-fn longest(tokens: &Tokens) -> usize {
-    (0..tokens.samples()).map(|sample| tokens.length(sample)).max().unwrap_or(1)
-}
-
-fn micro_batch(params: &Pretrain, corpus: &Tokens) -> usize {
-    let row = if params.packing == Packing::None { longest(corpus) } else { params.block as usize };
-    let tokens = if params.device == Device::Cuda { 65_536 } else { 4096 };
-    params.micro_batch.map_or((tokens / row).max(1), |rows| rows as usize)
 }
 
 fn diverged(cause: anyhow::Error, plan: &Plan, step: usize, job: &Job) -> anyhow::Error {

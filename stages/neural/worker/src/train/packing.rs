@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::seq::SliceRandom;
 use waymark_neural::Packing;
 
-use super::Tokens;
+use super::{Batch, Tokens};
 use crate::runtime::{Draw, generator};
 
 /// The rows of one epoch, in the order that it takes them.
@@ -19,28 +19,11 @@ pub struct Rows<'a> {
     starts: Vec<(usize, usize)>,
 }
 
-/// Rows padded on the right to one length, with their fields flattened.
-#[derive(Debug, Default, PartialEq)]
-pub struct Batch {
-    /// The number of rows.
-    pub rows: usize,
-    /// The token at each position.
-    pub tokens: Vec<i64>,
-    /// The sample of each position, counted from 1 within its row. Padding is 0.
-    pub segments: Vec<i64>,
-    /// Whether attention must stay within a segment.
-    pub isolated: bool,
-    /// The positions that the loss is taken at.
-    pub scored: Vec<i64>,
-    /// The token that follows each of those.
-    pub targets: Vec<i64>,
-}
-
 impl<'a> Rows<'a> {
     /// The rows of `epoch`, counted from 1. Their number is the same in every epoch.
     pub fn new(tokens: &'a Tokens, packing: Packing, block: usize, seed: u64, epoch: u32) -> Self {
         let joined_once = matches!(packing, Packing::Fixed | Packing::Isolated);
-        let shuffler = |epoch| generator(seed, Draw::Order { epoch });
+        let shuffler = |epoch| generator(seed, Draw::Order(epoch));
         let mut order = Vec::from_iter(0..tokens.samples());
         order.shuffle(&mut shuffler(if joined_once { 0 } else { epoch }));
 

@@ -6,18 +6,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow_array::{ArrayRef, Float64Array, Int64Array, StringArray};
-use waymark_neural::{Architecture, Pretrain};
+use waymark_neural::Training;
 use waymark_table::{Writer, batch};
 
 use super::optimizer::rate;
-use super::resume::History;
-use super::trainer::Measured;
 
-/// What follows from the parameters once the size of the corpus is known. Steps and epochs are
+/// What follows from the parameters once the size of the data is known. Steps and epochs are
 /// numbered from 1.
 pub struct Plan<'a> {
-    params: &'a Pretrain,
+    params: &'a Training,
     rows: usize,
+    batch: usize,
     steps_an_epoch: usize,
     pub steps: usize,
 }
@@ -28,12 +27,14 @@ pub fn folder(epoch: u32) -> String {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(params: &'a Pretrain, rows: usize) -> Self {
-        let steps_an_epoch = rows.div_ceil(params.batch as usize);
+    pub fn new(params: &'a Training, rows: usize, batch: u32) -> Self {
+        let batch = batch as usize;
+        let steps_an_epoch = rows.div_ceil(batch);
         let most = params.max_steps.map_or(usize::MAX, |steps| steps as usize);
         Self {
             params,
             rows,
+            batch,
             steps_an_epoch,
             steps: most.min(steps_an_epoch * params.epochs as usize),
         }
@@ -53,9 +54,8 @@ impl<'a> Plan<'a> {
 
     /// The rows of its epoch that `step` takes.
     pub fn rows(&self, step: usize) -> Range<usize> {
-        let batch = self.params.batch as usize;
-        let first = (step - 1) % self.steps_an_epoch * batch;
-        first..self.rows.min(first + batch)
+        let first = (step - 1) % self.steps_an_epoch * self.batch;
+        first..self.rows.min(first + self.batch)
     }
 
     pub fn lr(&self, step: usize) -> f64 {
@@ -63,57 +63,61 @@ impl<'a> Plan<'a> {
     }
 
     pub fn keeps(&self, epoch: u32) -> bool {
-        self.params.keep.has(epoch, self.last_epoch())
+        self.params.keeps(epoch, self.last_epoch())
     }
 
     pub fn kept(&self) -> impl Iterator<Item = u32> + Clone {
         (0..=self.last_epoch()).filter(|epoch| self.keeps(*epoch))
     }
 
-    /// Writes checkpoints.parquet and log.parquet into `out`.
-    pub fn write_tables(&self, history: &History, out: &Path) -> Result<()> {
-        let epoch_loss = |epoch: u32| {
-            let steps =
-                &history.steps[self.last_step(epoch.checked_sub(1)?)..self.last_step(epoch)];
-            let tokens: usize = steps.iter().map(|step| step.tokens).sum();
-            let sum: f64 = steps.iter().map(|step| step.loss * step.tokens as f64).sum();
-            (tokens > 0).then(|| sum / tokens as f64)
-        };
-        let validation =
-            self.kept().zip(0..).map(|(_, index)| history.validation.get(index).copied());
-        let checkpoints = batch([
+    /// For each kept checkpoint, the mean over its epoch of the figure at `value`, weighted by the
+    /// one at `weight`.
+    pub fn epoch_means<const N: usize>(
+        &self,
+        steps: &[[f64; N]],
+        value: usize,
+        weight: usize,
+    ) -> ArrayRef {
+        numbers(self.kept().map(|epoch| {
+            let steps = &steps[self.last_step(epoch.checked_sub(1)?)..self.last_step(epoch)];
+            let total: f64 = steps.iter().map(|step| step[weight]).sum();
+            let sum: f64 = steps.iter().map(|step| step[value] * step[weight]).sum();
+            (total > 0.0).then(|| sum / total)
+        }))
+    }
+
+    /// The learning rate of each step.
+    pub fn rates(&self) -> ArrayRef {
+        numbers((1..=self.steps).map(|step| Some(self.lr(step))))
+    }
+
+    /// Writes checkpoints.parquet and log.parquet into `out`, with these columns after its own.
+    pub fn write_tables(
+        &self,
+        checkpoints: impl IntoIterator<Item = (&'a str, ArrayRef)>,
+        log: impl IntoIterator<Item = (&'a str, ArrayRef)>,
+        out: &Path,
+    ) -> Result<()> {
+        let folders = StringArray::from_iter_values(Vec::from_iter(self.kept().map(folder)));
+        let own = [
             ("epoch", integers(self.kept().map(|epoch| epoch as usize))),
             ("step", integers(self.kept().map(|epoch| self.last_step(epoch)))),
-            (
-                "folder",
-                Arc::new(StringArray::from_iter_values(Vec::from_iter(self.kept().map(folder)))),
-            ),
-            ("loss", numbers(self.kept().map(epoch_loss))),
-            ("validation_loss", numbers(validation)),
-        ])?;
-        Writer::write_all(out.join("checkpoints.parquet"), &checkpoints)?;
-
-        let routed = self.params.architecture == Architecture::Mixtral;
-        let measured = |field: &dyn Fn(&Measured) -> Option<f64>| {
-            numbers(history.steps.iter().map(|step| field(step).filter(|_| step.tokens > 0)))
-        };
-        let log = batch([
+            ("folder", Arc::new(folders)),
+        ];
+        let table = batch(own.into_iter().chain(checkpoints))?;
+        Writer::write_all(out.join("checkpoints.parquet"), &table)?;
+        let own = [
             ("epoch", integers((1..=self.steps).map(|step| self.epoch(step) as usize))),
             ("step", integers(1..=self.steps)),
-            ("loss", measured(&|step| Some(step.loss))),
-            ("lr", numbers((1..=self.steps).map(|step| Some(self.lr(step))))),
-            ("grad_norm", measured(&|step| Some(step.grad_norm))),
-            ("tokens", integers(history.steps.iter().map(|step| step.tokens))),
-            ("router_loss", measured(&|step| routed.then_some(step.router_loss))),
-        ])?;
-        Writer::write_all(out.join("log.parquet"), &log)
+        ];
+        Writer::write_all(out.join("log.parquet"), &batch(own.into_iter().chain(log))?)
     }
 }
 
-fn integers(values: impl Iterator<Item = usize>) -> ArrayRef {
+pub fn integers(values: impl Iterator<Item = usize>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values.map(|value| value as i64)))
 }
 
-fn numbers(values: impl Iterator<Item = Option<f64>>) -> ArrayRef {
+pub fn numbers(values: impl Iterator<Item = Option<f64>>) -> ArrayRef {
     Arc::new(Float64Array::from_iter(values))
 }

@@ -2,7 +2,7 @@
 //!
 //! Everything is written under a temporary name, synced and renamed. A checkpoint is in place
 //! before the state that counts on it. The schedule and the order of the data follow from the
-//! step, so the state is the weights, the optimiser's moments and the history.
+//! step, so the state is the trained weights, the optimiser's moments and the history.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -11,24 +11,22 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tch::Tensor;
 
-use super::trainer::{Measured, Trainer};
+use super::Trainer;
 
 const STATE: &str = "state.safetensors";
 
 /// All that has been measured so far.
 #[derive(Debug, Default)]
-pub struct History {
-    /// One entry a step taken.
-    pub steps: Vec<Measured>,
+pub struct History<const N: usize> {
+    /// The figures of each step taken.
+    pub steps: Vec<[f64; N]>,
     /// One entry a kept checkpoint, if there is a validation set.
     pub validation: Vec<f64>,
 }
 
 /// Saves the state.
-pub fn save(folder: &Path, trainer: &Trainer, history: &History) -> Result<()> {
-    let fields =
-        |step: &Measured| [step.loss, step.router_loss, step.grad_norm, step.tokens as f64];
-    let steps = Tensor::from_slice(&Vec::from_iter(history.steps.iter().flat_map(fields)));
+pub fn save<const N: usize>(folder: &Path, trainer: &Trainer, history: &History<N>) -> Result<()> {
+    let steps = Tensor::from_slice(history.steps.as_flattened());
     let validation = Tensor::from_slice(&history.validation);
     let mut tensors = trainer.state();
     tensors.extend([("history.steps", &steps), ("history.validation", &validation)]);
@@ -36,7 +34,7 @@ pub fn save(folder: &Path, trainer: &Trainer, history: &History) -> Result<()> {
 }
 
 /// Puts `trainer` back as it was last saved. With nothing saved, the history is empty.
-pub fn restore(folder: &Path, trainer: &mut Trainer) -> Result<History> {
+pub fn restore<const N: usize>(folder: &Path, trainer: &Trainer) -> Result<History<N>> {
     let path = folder.join(STATE);
     if !path.exists() {
         return Ok(History::default());
@@ -45,7 +43,7 @@ pub fn restore(folder: &Path, trainer: &mut Trainer) -> Result<History> {
         .with_context(|| format!("cannot resume; delete {} to start again", path.display()))
 }
 
-fn read(path: &Path, trainer: &mut Trainer) -> Result<History> {
+fn read<const N: usize>(path: &Path, trainer: &Trainer) -> Result<History<N>> {
     let _frozen = tch::no_grad_guard();
     let saved: HashMap<_, _> = Tensor::read_safetensors(path)?.into_iter().collect();
     let get = |name: &str| saved.get(name).with_context(|| format!("it lacks `{name}`"));
@@ -53,13 +51,7 @@ fn read(path: &Path, trainer: &mut Trainer) -> Result<History> {
         tensor.shallow_clone().f_copy_(get(name)?)?;
     }
     let numbers = |name| anyhow::Ok(Vec::<f64>::try_from(get(name)?)?);
-    let measured = |&[loss, router_loss, grad_norm, tokens]: &[f64; 4]| Measured {
-        loss,
-        router_loss,
-        grad_norm,
-        tokens: tokens as usize,
-    };
-    let steps = numbers("history.steps")?.as_chunks().0.iter().map(measured).collect();
+    let steps = numbers("history.steps")?.as_chunks().0.to_vec();
     Ok(History { steps, validation: numbers("history.validation")? })
 }
 

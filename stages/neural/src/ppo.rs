@@ -1,0 +1,162 @@
+//! The `model.ppo` kind.
+
+use serde::{Deserialize, Serialize};
+use waymark_graph::GRAPH;
+use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring};
+
+use crate::training::{CHECKPOINT, CHECKPOINTS, check_tuning, with_training_fields};
+use crate::{Device, Keep, Lora, Precision, Reward, Schedule};
+
+with_training_fields! {
+    /// Fine-tunes a checkpoint by proximal policy optimisation, rewarding the paths that it samples
+    /// for following a graph. The model that it starts from is always kept, as epoch 0. A run that
+    /// is stopped goes on from its last saved state.
+    #[derive(Debug, Clone, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct Ppo {
+        /// The epoch of the checkpoint to start from. Left out, the last one.
+        pub epoch: Option<u32>,
+        /// Trains low-rank adapters, and merges them into each checkpoint. Left out, every weight
+        /// is trained.
+        pub lora: Option<Lora>,
+        /// The weights of the terms that add up to a path's reward.
+        pub reward: Reward,
+        /// The weight of the penalty, at each token, for leaving the model that training began at.
+        #[schemars(range(min = 0))]
+        pub kl: f64,
+        /// The most tokens in a rollout. One that is cut short has not arrived.
+        #[schemars(range(min = 1, max = 65_536))]
+        pub max_new_tokens: u32,
+        /// What the logits are divided by, in sampling and in the objective.
+        #[schemars(extend("exclusiveMinimum" = 0))]
+        pub temperature: f64,
+        /// The discount of each later token's reward.
+        #[schemars(range(min = 0, max = 1))]
+        pub gamma: f64,
+        /// GAE's mix of the value head's estimate (0) and the sampled return (1).
+        #[schemars(range(min = 0, max = 1))]
+        pub lambda: f64,
+        /// How far from 1 a token's probability ratio can go before the objective is clipped.
+        #[schemars(extend("exclusiveMinimum" = 0))]
+        pub clip_range: f64,
+        /// The weight of the value head's loss.
+        #[schemars(range(min = 0))]
+        pub value_loss: f64,
+        /// The weight of the bonus for the policy's entropy.
+        #[schemars(range(min = 0))]
+        pub entropy: f64,
+        /// The prompts in a step. Each gets one rollout.
+        #[schemars(range(min = 1, max = 16_777_216))]
+        pub batch: u32,
+        /// The passes over a step's rollouts, each in a new order.
+        #[schemars(range(min = 1, max = 1024))]
+        pub passes: u32,
+        /// The rollouts in one update of the weights.
+        #[schemars(range(min = 1))]
+        pub minibatch: u32,
+        /// The rollouts in memory at once. Left out, it is as many as hold 4,096 tokens on a CPU,
+        /// or 65,536 on a GPU.
+        #[schemars(range(min = 1))]
+        pub micro_batch: Option<u32>,
+    }
+}
+
+impl Default for Ppo {
+    fn default() -> Self {
+        Self {
+            epoch: None,
+            lora: None,
+            reward: Reward {
+                valid_edges: 0.25,
+                arrived: 0.25,
+                correct: 0.5,
+                shortest: 0.0,
+                extra_hops: -0.05,
+            },
+            kl: 0.02,
+            max_new_tokens: 24,
+            temperature: 1.0,
+            gamma: 1.0,
+            lambda: 0.95,
+            clip_range: 0.2,
+            value_loss: 0.1,
+            entropy: 0.0,
+            batch: 256,
+            passes: 2,
+            minibatch: 64,
+            micro_batch: None,
+            epochs: 2,
+            max_steps: None,
+            keep: Keep::Every(1),
+            lr: 1e-4,
+            schedule: Schedule::Linear,
+            warmup: 0.0,
+            weight_decay: 0.0,
+            beta1: 0.9,
+            beta2: 0.999,
+            clip: 1.0,
+            device: Device::Cpu,
+            precision: Precision::F32,
+            seed: 0,
+        }
+    }
+}
+
+impl Kind for Ppo {
+    const NAME: &'static str = "model.ppo";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("model", "model", "A training stage's checkpoints, or one Hugging Face folder."),
+        Port::new("prompts", TABLE, "The paths to ask for, as `paths.split` writes them.")
+            .needs(&["prompt", "source", "target"]),
+        Port::new("graph", GRAPH, "The graph that the paths should follow."),
+    ];
+    const OUTPUTS: &'static [Output] = &[
+        CHECKPOINTS,
+        CHECKPOINT,
+        Output::table(
+            "checkpoints.parquet",
+            "One row a kept checkpoint.",
+            &[
+                ("epoch", "The epoch that it ends, or in which `max_steps` ended training."),
+                ("step", "The steps before it."),
+                ("folder", "Its folder."),
+                ("reward", "The mean reward of that epoch's rollouts; null at epoch 0."),
+            ],
+        ),
+        Output::table(
+            "log.parquet",
+            "One row a step: a batch of rollouts, and the updates that learn from them.",
+            &[
+                ("epoch", "The epoch, from 1."),
+                ("step", "The step, from 1."),
+                ("lr", "The learning rate."),
+                ("rollouts", "The number of rollouts."),
+                ("reward", "Their mean reward, without the KL penalty."),
+                ("valid_edges", "Their mean share of steps that are edges."),
+                ("arrived", "The share that go from source to target and end, by any steps."),
+                ("correct", "The share that arrive by edges alone."),
+                ("shortest", "The share that are correct and as short as can be."),
+                ("hops", "Their mean length, in steps."),
+                ("extra_hops", "The mean of their steps beyond the shortest length."),
+                ("kl", "The KL divergence of the policy from the first model, in nats a token."),
+                ("entropy", "The entropy of the policy, in nats a token."),
+                ("policy_loss", "The clipped objective, negated, as a mean over the updates."),
+                ("value_loss", "Half the value head's squared error, unweighted, likewise."),
+                ("clip_fraction", "The share of ratios outside `clip_range`, likewise."),
+                ("grad_norm", "The norm of the gradient before clipping, likewise."),
+            ],
+        ),
+    ];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        if self.reward == Reward::default() {
+            return Err(ParamError::at(["reward"], "every weight is 0, so no path is preferred"));
+        }
+        check_tuning(self, self.epoch, inputs)
+    }
+
+    fn gpus(&self) -> usize {
+        self.device.gpus()
+    }
+}

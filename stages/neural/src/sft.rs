@@ -1,0 +1,88 @@
+//! The `model.sft` kind.
+
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring};
+
+use crate::training::{check_tuning, with_training_fields};
+use crate::{Device, Keep, Lora, Loss, Packing, Precision, Pretrain, Schedule, corpus};
+
+with_training_fields! {
+    /// Fine-tunes a checkpoint on samples, by next-token prediction. The model that it starts from
+    /// is always kept, as epoch 0. A run that is stopped goes on from its last saved state.
+    #[derive(Debug, Clone, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct Sft {
+        /// The epoch of the checkpoint to start from. Left out, the last one.
+        pub epoch: Option<u32>,
+        /// Trains low-rank adapters, and merges them into each checkpoint. Left out, every weight
+        /// is trained.
+        pub lora: Option<Lora>,
+        /// For a model with experts: the weight of the load-balancing loss.
+        #[schemars(range(min = 0))]
+        pub router_loss: f64,
+        /// How samples are laid out in rows.
+        pub packing: Packing,
+        /// The tokens that the loss is taken on.
+        pub loss: Loss,
+        /// The most tokens in a row.
+        #[schemars(range(min = 2, max = 1_048_576))]
+        pub block: u32,
+        /// The rows in an optimiser step: blocks, or samples under `packing: none`.
+        #[schemars(range(min = 1, max = 16_777_216))]
+        pub batch: u32,
+        /// The rows in memory at once; their gradients add up to the batch's. Left out, it is as
+        /// many as hold 4,096 tokens on a CPU, or 65,536 on a GPU.
+        #[schemars(range(min = 1))]
+        pub micro_batch: Option<u32>,
+    }
+}
+
+impl Default for Sft {
+    fn default() -> Self {
+        Self {
+            epoch: None,
+            lora: None,
+            router_loss: 0.01,
+            packing: Packing::None,
+            loss: Loss::Answer,
+            block: 128,
+            batch: 64,
+            micro_batch: None,
+            epochs: 3,
+            max_steps: None,
+            keep: Keep::Every(1),
+            lr: 5e-4,
+            schedule: Schedule::Cosine,
+            warmup: 0.03,
+            weight_decay: 0.0,
+            beta1: 0.9,
+            beta2: 0.999,
+            clip: 1.0,
+            device: Device::Cpu,
+            precision: Precision::F32,
+            seed: 0,
+        }
+    }
+}
+
+impl Kind for Sft {
+    const NAME: &'static str = "model.sft";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("model", "model", "A training stage's checkpoints, or one Hugging Face folder."),
+        Port::new("corpus", TABLE, "Samples: `prompt` and `answer`, or `text` under `loss: all`."),
+        Port::new("validation", TABLE, "Samples whose loss is measured at each checkpoint.")
+            .optional(),
+    ];
+    const OUTPUTS: &'static [Output] = Pretrain::OUTPUTS;
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        check_tuning(self, self.epoch, inputs)?;
+        corpus::check(inputs, "corpus", self.loss == Loss::Answer)?;
+        corpus::check(inputs, "validation", self.loss == Loss::Answer)
+    }
+
+    fn gpus(&self) -> usize {
+        self.device.gpus()
+    }
+}

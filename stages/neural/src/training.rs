@@ -1,0 +1,128 @@
+//! What the kinds that train have in common.
+
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Kind, Output, ParamError, Wiring, parse};
+
+use crate::{Keep, Ppo, Pretrain, Sft};
+
+/// Declares a struct with its own fields and then those of every kind that trains.
+/// `#[serde(flatten)]` would do it too, but would accept a misspelt parameter.
+macro_rules! with_training_fields {
+    ($(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }) => {
+        $(#[$attribute])*
+        #[derive(schemars::JsonSchema)]
+        pub struct $name {
+            $($own)*
+            /// The passes over the data.
+            #[schemars(range(min = 1, max = 1_000_000))]
+            pub epochs: u32,
+            /// Ends training and its schedule after this many steps, if the epochs would take more.
+            #[schemars(range(min = 1))]
+            pub max_steps: Option<u32>,
+            /// The checkpoints to keep: a number N for every Nth epoch, or a list of epochs, in
+            /// which 0 is the model before training. The last is always kept.
+            pub keep: $crate::Keep,
+            /// The peak learning rate.
+            #[schemars(range(max = 1e30), extend("exclusiveMinimum" = 0))]
+            pub lr: f64,
+            /// How the learning rate falls after the warm-up.
+            pub schedule: $crate::Schedule,
+            /// The share of the steps over which the learning rate rises from zero.
+            #[schemars(range(min = 0, max = 1))]
+            pub warmup: f64,
+            /// AdamW's decay of the matrices. Norms and biases do not decay.
+            #[schemars(range(min = 0))]
+            pub weight_decay: f64,
+            /// AdamW's rate for the mean of the gradient.
+            #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+            pub beta1: f64,
+            /// AdamW's rate for the mean square of the gradient.
+            #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+            pub beta2: f64,
+            /// The largest norm of the gradient, or 0 for no clipping.
+            #[schemars(range(min = 0))]
+            pub clip: f64,
+            /// Where to compute.
+            pub device: $crate::Device,
+            /// The type of the matrix products. Weights and optimiser state are always f32.
+            pub precision: $crate::Precision,
+            /// The seed of every random draw, such as new weights and the order of the data.
+            pub seed: u64,
+        }
+    };
+}
+pub(crate) use with_training_fields;
+
+with_training_fields! {
+    /// The parameters that every kind that trains has.
+    #[derive(Debug, Clone, Deserialize)]
+    pub struct Training {
+        /// Whether epoch 0 is kept, whatever `keep` says.
+        #[serde(skip)]
+        keeps_start: bool,
+    }
+}
+
+impl Training {
+    /// That part of `params`, which are those of a kind that trains.
+    pub fn of(params: &impl Serialize) -> Result<Self, ParamError> {
+        parse(&serde_json::json!(params))
+    }
+
+    /// The same, for fine-tuning.
+    pub fn keeping_start(self) -> Self {
+        Self { keeps_start: true, ..self }
+    }
+
+    /// Whether `epoch` is kept in a run that ends at the epoch `last`.
+    pub fn keeps(&self, epoch: u32, last: u32) -> bool {
+        self.keep.has(epoch, last) || (self.keeps_start && epoch == 0)
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ParamError> {
+        match &self.keep {
+            Keep::Every(0) => Err(ParamError::at(["keep"], "must be at least 1, not 0")),
+            Keep::Every(_) => Ok(()),
+            Keep::Epochs(epochs) => match epochs.iter().position(|epoch| *epoch > self.epochs) {
+                Some(index) => {
+                    let message = format!("training ends at epoch {}", self.epochs);
+                    Err(ParamError::at([index], message).under("keep"))
+                }
+                None => Ok(()),
+            },
+        }
+    }
+}
+
+/// Fails if the stage on the `model` port is known not to keep `epoch`.
+pub(crate) fn check_kept(inputs: &Wiring, epoch: u32) -> Result<(), ParamError> {
+    let Some(wire) = inputs.get("model") else { return Ok(()) };
+    let trained = match (wire.kind, parse::<Training>(&wire.params)) {
+        (Some(Pretrain::NAME), Ok(trained)) => trained,
+        (Some(Sft::NAME | Ppo::NAME), Ok(trained)) => trained.keeping_start(),
+        _ => return Ok(()),
+    };
+    let (keep, last) = (serde_json::json!(trained.keep), trained.epochs);
+    // With `max_steps`, the size of the data decides which epoch is the last.
+    let may_be_last = trained.max_steps.is_some() && (1..=last).contains(&epoch);
+    if trained.keeps(epoch, last) || may_be_last {
+        return Ok(());
+    }
+    Err(ParamError::new(format!(
+        "epoch {epoch} is not kept: the model has `epochs: {last}` and `keep: {keep}`"
+    )))
+}
+
+/// Checks what both kinds of fine-tuning have: `params` and the `epoch` that they start from.
+pub(crate) fn check_tuning(
+    params: &impl Serialize,
+    epoch: Option<u32>,
+    inputs: &Wiring,
+) -> Result<(), ParamError> {
+    Training::of(params)?.check()?;
+    epoch.map_or(Ok(()), |epoch| check_kept(inputs, epoch)).map_err(|fault| fault.under("epoch"))
+}
+
+pub(crate) const CHECKPOINTS: Output = Output::new(".", "model", "Every kept checkpoint.");
+pub(crate) const CHECKPOINT: Output =
+    Output::new("epoch-*", "model", "One checkpoint, as a Hugging Face folder.");

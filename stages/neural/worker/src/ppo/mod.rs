@@ -1,0 +1,237 @@
+//! The work of `model.ppo`. A step samples rollouts, scores them, and learns from them.
+
+mod objective;
+mod policy;
+mod queries;
+
+use anyhow::Result;
+pub use objective::{Losses, advantages};
+use policy::{Choices, Move, Rollout, ValueHead, parts};
+use queries::Query;
+use rand::seq::SliceRandom;
+use tch::Tensor;
+use waymark_graph::Graph;
+use waymark_kind::Job;
+use waymark_neural::{Outcome, Ppo, Tokenizer, Training, judge};
+
+use crate::generate::Sampler;
+use crate::model::Decoder;
+use crate::runtime::{Draw, generator};
+use crate::train::{Gradient, Method, Plan, Start, Trainer, fit, integers, numbers};
+
+/// What a step measures, under the names of log.parquet.
+const FIGURES: [&str; 14] = [
+    "rollouts",
+    "reward",
+    "valid_edges",
+    "arrived",
+    "correct",
+    "shortest",
+    "hops",
+    "extra_hops",
+    "kl",
+    "entropy",
+    "policy_loss",
+    "value_loss",
+    "clip_fraction",
+    "grad_norm",
+];
+const ROLLOUTS: usize = 0;
+const REWARD: usize = 1;
+type Figures = [f64; FIGURES.len()];
+
+pub fn run(params: &Ppo, job: &Job) -> Result<()> {
+    let training = Training::of(params)?.keeping_start();
+    let Start { folder, decoder, tokenizer } =
+        Start::load(job, params.epoch, params.lora, &training)?;
+    let graph = Graph::read(job.input("graph")?)?;
+    let queries = queries::read(job, &graph, &decoder, &tokenizer)?;
+    let plan = Plan::new(&training, queries.len(), params.batch);
+    let longest = queries.iter().map(|query| query.prompt.len()).max().unwrap_or(0);
+    let row = longest + params.max_new_tokens as usize;
+    let value = ValueHead::new(&decoder);
+    let mut method = Proximal {
+        params,
+        graph,
+        tokenizer: &tokenizer,
+        queries: &queries,
+        micro_batch: decoder.placement.micro_batch(params.micro_batch, row),
+        reference: Decoder::load(&folder, decoder.placement)?,
+        trainer: Trainer::new(decoder, value.tensors(), &training),
+        value,
+        epoch: 0,
+        order: Vec::new(),
+    };
+    let steps = fit(&mut method, &plan, &tokenizer, job)?.steps;
+
+    let columns = FIGURES.into_iter().enumerate().map(|(at, name)| match at {
+        ROLLOUTS => (name, integers(steps.iter().map(|step| step[at] as usize))),
+        _ => (name, numbers(steps.iter().map(|step| Some(step[at])))),
+    });
+    let rewards = [("reward", plan.epoch_means(&steps, REWARD, ROLLOUTS))];
+    plan.write_tables(rewards, [("lr", plan.rates())].into_iter().chain(columns), job.out())
+}
+
+struct Proximal<'a> {
+    params: &'a Ppo,
+    graph: Graph,
+    tokenizer: &'a Tokenizer,
+    queries: &'a [Query],
+    micro_batch: usize,
+    trainer: Trainer,
+    value: ValueHead,
+    /// The model that training began at.
+    reference: Decoder,
+    /// The epoch that takes the queries in `order`.
+    epoch: u32,
+    order: Vec<usize>,
+}
+
+impl Method<{ FIGURES.len() }> for Proximal<'_> {
+    fn trainer(&self) -> &Trainer {
+        &self.trainer
+    }
+
+    fn step(&mut self, plan: &Plan, step: usize) -> Result<Figures> {
+        if self.epoch != plan.epoch(step) {
+            self.epoch = plan.epoch(step);
+            self.order = Vec::from_iter(0..self.queries.len());
+            self.order.shuffle(&mut generator(self.params.seed, Draw::Order(self.epoch)));
+        }
+        let (mut rollouts, paths) = self.sample(&self.order[plan.rows(step)])?;
+        let rewards = Vec::from_iter(paths.iter().map(|path| self.params.reward.of(path)));
+        let policy = self.appraise(&mut rollouts, &rewards)?;
+        let losses = self.learn(&rollouts, plan, step)?;
+
+        let count = paths.len() as f64;
+        let mean = |term: fn(&Outcome) -> f64| paths.iter().map(term).sum::<f64>() / count;
+        let sampled = [
+            count,
+            rewards.iter().sum::<f64>() / count,
+            mean(|path| path.valid_edges),
+            mean(|path| path.arrived.into()),
+            mean(|path| path.correct.into()),
+            mean(|path| path.shortest.into()),
+            mean(|path| path.hops.into()),
+            mean(|path| path.extra_hops.into()),
+        ];
+        Ok([&sampled[..], &policy, &losses].concat()[..].try_into()?)
+    }
+
+    fn describe(steps: &[Figures], seconds: f64) -> String {
+        let rollouts: f64 = steps.iter().map(|step| step[ROLLOUTS]).sum();
+        format!(
+            "reward {:.3}, {:.0} rollouts/s",
+            steps[steps.len() - 1][REWARD],
+            rollouts / seconds
+        )
+    }
+}
+
+impl<'a> Proximal<'a> {
+    /// A rollout for each of the queries in `rows`, and what its path did.
+    fn sample(&self, rows: &[usize]) -> Result<(Vec<Rollout<'a>>, Vec<Outcome>)> {
+        let sampler = Sampler {
+            decoder: &self.trainer.decoder,
+            end: self.tokenizer.end(),
+            max_new_tokens: self.params.max_new_tokens as usize,
+            temperature: self.params.temperature,
+        };
+        let (mut rollouts, mut attempts) = (Vec::new(), Vec::new());
+        for rows in rows.chunks(self.micro_batch) {
+            let draws = |row: usize| generator(self.params.seed, Draw::Rollout(row, self.epoch));
+            let (prompts, mut generators): (Vec<_>, Vec<_>) =
+                rows.iter().map(|&row| (&self.queries[row].prompt[..], draws(row))).unzip();
+            for (&row, tokens) in rows.iter().zip(sampler.complete(&prompts, &mut generators)?) {
+                let Query { prompt, ends } = &self.queries[row];
+                attempts.push((*ends, self.tokenizer.decode(&tokens)?));
+                rollouts.push(Rollout { prompt, tokens, moves: Vec::new() });
+            }
+        }
+        Ok((rollouts, judge(&self.graph, &attempts)))
+    }
+
+    /// Fills in the rollouts' moves, and gives the policy's divergence and entropy a token.
+    fn appraise(&self, rollouts: &mut [Rollout], rewards: &[f64]) -> Result<[f64; 2]> {
+        let _frozen = tch::no_grad_guard();
+        let Ppo { kl, gamma, lambda, temperature, .. } = *self.params;
+        let (mut divergence, mut entropy) = (0.0, 0.0);
+        for (part, batch) in parts(rollouts, &Vec::from_iter(0..rewards.len()), self.micro_batch) {
+            let policy = Choices::new(&self.trainer.decoder, &batch, temperature);
+            let reference = Choices::new(&self.reference, &batch, temperature);
+            divergence += policy.divergence(&reference).double_value(&[]);
+            entropy += policy.entropy().double_value(&[]);
+            let values = Vec::<f64>::try_from(self.value.forward(&self.trainer.decoder, &policy))?;
+            let mut earned = Vec::<f64>::try_from((&reference.taken - &policy.taken) * kl)?;
+            let taken = Vec::<f64>::try_from(policy.taken)?;
+
+            let mut end = 0;
+            for index in part {
+                let span = end..end + rollouts[index].tokens.len();
+                end = span.end;
+                earned[end - 1] += rewards[index];
+                let found = advantages(&earned[span.clone()], &values[span.clone()], gamma, lambda);
+                rollouts[index].moves.extend(span.zip(found).map(|(at, advantage)| Move {
+                    log_probability: taken[at],
+                    advantage,
+                    worth: values[at] + advantage,
+                }));
+            }
+        }
+
+        // Standard scores make the size of an update independent of the scale of the reward.
+        let mut moves = Vec::from_iter(rollouts.iter_mut().flat_map(|rollout| &mut rollout.moves));
+        let tokens = moves.len() as f64;
+        let mean = moves.iter().map(|each| each.advantage).sum::<f64>() / tokens;
+        let squares: f64 = moves.iter().map(|each| (each.advantage - mean).powi(2)).sum();
+        let spread = (squares / tokens + 1e-8).sqrt();
+        moves.iter_mut().for_each(|each| each.advantage = (each.advantage - mean) / spread);
+        Ok([divergence / tokens, entropy / tokens])
+    }
+
+    /// Makes the updates of `step`, and gives the means of what they measured.
+    fn learn(&mut self, rollouts: &[Rollout], plan: &Plan, step: usize) -> Result<[f64; 4]> {
+        let (passes, size) = (self.params.passes, self.params.minibatch as usize);
+        let updates = |step| passes as usize * plan.rows(step).len().div_ceil(size);
+        let (mut update, mut sums): (usize, _) = ((1..step).map(updates).sum(), [0.0; 4]);
+        for pass in 0..passes {
+            let mut order = Vec::from_iter(0..rollouts.len());
+            order.shuffle(&mut generator(self.params.seed, Draw::Minibatches(step, pass)));
+            for chosen in order.chunks(size) {
+                update += 1;
+                let (gradient, [policy, value, clipped]) = self.gradient(rollouts, chosen)?;
+                let loss = policy + self.params.value_loss * value;
+                let norm = self.trainer.update(gradient, loss, update, plan.lr(step))?;
+                sums.iter_mut().zip([policy, value, clipped, norm]).for_each(|(sum, x)| *sum += x);
+            }
+        }
+        Ok(sums.map(|sum| sum / updates(step) as f64))
+    }
+
+    /// The gradient of the loss on the `chosen` rollouts, and the means a token of its [`Losses`].
+    fn gradient(&self, rollouts: &[Rollout], chosen: &[usize]) -> Result<(Gradient, [f64; 3])> {
+        let (params, decoder) = (self.params, &self.trainer.decoder);
+        let tokens = chosen.iter().map(|index| rollouts[*index].tokens.len() as f64).sum::<f64>();
+        let (mut gradient, mut means) = (Gradient::default(), [0.0; 3]);
+        for (part, batch) in parts(rollouts, chosen, self.micro_batch) {
+            let column = |field: fn(&Move) -> f64| {
+                let moves = part.iter().flat_map(|index| &rollouts[*index].moves);
+                let values = Vec::from_iter(moves.map(|each| field(each) as f32));
+                Tensor::from_slice(&values).to_device(decoder.placement.device)
+            };
+            let choices = Choices::new(decoder, &batch, params.temperature);
+            let Losses { policy, value, clipped } = Losses::new(
+                &(&choices.taken - column(|each| each.log_probability)),
+                &column(|each| each.advantage),
+                &(self.value.forward(decoder, &choices) - column(|each| each.worth)),
+                params.clip_range,
+            );
+            let loss = &policy + &value * params.value_loss - choices.entropy() * params.entropy;
+            self.trainer.accumulate(&mut gradient, &(loss / tokens));
+            for (mean, sum) in means.iter_mut().zip([policy, value, clipped]) {
+                *mean += sum.f_double_value(&[])? / tokens;
+            }
+        }
+        Ok((gradient, means))
+    }
+}

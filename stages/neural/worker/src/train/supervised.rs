@@ -1,0 +1,206 @@
+//! Next-token training: the work of `model.pretrain` and `model.sft`.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::json;
+use tch::{Kind, Reduction, Tensor};
+use waymark_kind::{Job, parse};
+use waymark_neural::{Architecture, Loss, Packing, Pretrain, Sft, Tokenizer, Training};
+
+use super::resume::History;
+use super::{Batch, Gradient, Method, Plan, Rows, Start, Tokens, Trainer, fit, integers, numbers};
+use crate::model::{Config, Decoder};
+use crate::runtime;
+
+/// The parameters of both kinds that say how a corpus becomes a loss.
+#[derive(Deserialize)]
+struct Feed {
+    packing: Packing,
+    loss: Loss,
+    block: u32,
+    batch: u32,
+    micro_batch: Option<u32>,
+    router_loss: f64,
+    seed: u64,
+}
+
+impl Feed {
+    fn rows<'a>(&self, tokens: &'a Tokens, epoch: u32) -> Rows<'a> {
+        Rows::new(tokens, self.packing, self.block as usize, self.seed, epoch)
+    }
+}
+
+pub fn pretrain(params: &Pretrain, job: &Job) -> Result<()> {
+    let placement = runtime::start(job, params.device, params.precision)?;
+    let tokenizer = Tokenizer::load(job.input("tokenizer")?)?;
+    let config = Config::new(params, &tokenizer);
+    let decoder = Decoder::random(config, params.init_std, params.seed, placement)?;
+    train(decoder, &tokenizer, &parse(&json!(params))?, &Training::of(params)?, job)
+}
+
+pub fn sft(params: &Sft, job: &Job) -> Result<()> {
+    let training = Training::of(params)?.keeping_start();
+    let Start { mut decoder, tokenizer, .. } =
+        Start::load(job, params.epoch, params.lora, &training)?;
+    if params.packing != Packing::None {
+        decoder.config.context = decoder.config.context.max(params.block.into());
+    }
+    train(decoder, &tokenizer, &parse(&json!(params))?, &training, job)
+}
+
+fn train(
+    decoder: Decoder,
+    tokenizer: &Tokenizer,
+    feed: &Feed,
+    training: &Training,
+    job: &Job,
+) -> Result<()> {
+    let encode = |port| encode(feed, job, port, tokenizer).context(format!("input `{port}`"));
+    let corpus = encode("corpus")?;
+    let validation = job.optional_input("validation").map(|_| encode("validation")).transpose()?;
+    let rows = feed.rows(&corpus, 1);
+    let plan = Plan::new(training, rows.count(), feed.batch);
+    let row = if feed.packing == Packing::None { longest(&corpus) } else { feed.block as usize };
+    let routed = decoder.config.architecture == Architecture::Mixtral;
+    let mut method = NextToken {
+        micro_batch: decoder.placement.micro_batch(feed.micro_batch, row),
+        trainer: Trainer::new(decoder, Vec::new(), training),
+        feed,
+        corpus: &corpus,
+        validation: validation.as_ref(),
+        epoch: 1,
+        rows,
+    };
+    let history = fit(&mut method, &plan, tokenizer, job)?;
+    write_tables(&plan, &history, routed, job)
+}
+
+/// Tokenises the corpus on `port`, and checks that it suits the tokenizer and the block.
+fn encode(feed: &Feed, job: &Job, port: &str, tokenizer: &Tokenizer) -> Result<Tokens> {
+    let tokens = Tokens::encode(job.input(port)?, tokenizer, feed.loss, &job.scratch().join(port))?;
+    let (unknown, total, samples) = (tokens.unknown, tokens.total(), tokens.samples());
+    ensure!(total > samples, "it has no token to predict: each sample is the end token alone");
+    let lacking = format!("the tokenizer lacks {unknown} of its {total} tokens");
+    ensure!(unknown * 2 <= total - samples, "{lacking}; was it trained on another corpus?");
+    if unknown > 0 {
+        job.warn(format!("input `{port}`: {lacking}"));
+    }
+    let (block, longest) = (feed.block as usize, longest(&tokens));
+    if longest > block {
+        let over = (0..samples).filter(|sample| tokens.length(*sample) > block).count();
+        let fault = format!(
+            "{over} of its {samples} samples are longer than the block of {block} tokens \
+             (the longest has {longest})"
+        );
+        ensure!(feed.packing != Packing::None, "{fault}; raise `block`, or choose a packing");
+        job.warn(format!("input `{port}`: {fault}, so the model never sees them whole"));
+    }
+    Ok(tokens)
+}
+
+fn longest(tokens: &Tokens) -> usize {
+    (0..tokens.samples()).map(|sample| tokens.length(sample)).max().unwrap_or(1)
+}
+
+/// The places of a step's figures, which are measured before it changes the weights.
+const LOSS: usize = 0;
+const ROUTER_LOSS: usize = 1;
+const GRAD_NORM: usize = 2;
+const TOKENS: usize = 3;
+
+struct NextToken<'a> {
+    trainer: Trainer,
+    feed: &'a Feed,
+    micro_batch: usize,
+    corpus: &'a Tokens,
+    validation: Option<&'a Tokens>,
+    /// The epoch that `rows` were laid out for.
+    epoch: u32,
+    rows: Rows<'a>,
+}
+
+impl Method<4> for NextToken<'_> {
+    fn trainer(&self) -> &Trainer {
+        &self.trainer
+    }
+
+    fn step(&mut self, plan: &Plan, step: usize) -> Result<[f64; 4]> {
+        if self.epoch != plan.epoch(step) {
+            self.epoch = plan.epoch(step);
+            self.rows = self.feed.rows(self.corpus, self.epoch);
+        }
+        let batches: Vec<_> = self.micro_batches(&self.rows, plan.rows(step)).collect();
+        let tokens: usize = batches.iter().map(|batch| batch.targets.len()).sum();
+        let zero = || Tensor::zeros([], (Kind::Float, self.trainer.decoder.placement.device));
+        let (mut loss, mut router_loss, mut gradient) = (zero(), zero(), Gradient::default());
+        for batch in &batches {
+            // Dividing by the whole batch's tokens makes the parts add up to its mean exactly.
+            let (sum, balance) = self.losses(batch);
+            let mut objective = sum / tokens as f64;
+            loss += objective.detach();
+            if let Some(balance) = balance {
+                let balance = balance * (batch.targets.len() as f64 / tokens as f64);
+                router_loss += balance.detach();
+                objective += balance * self.feed.router_loss;
+            }
+            self.trainer.accumulate(&mut gradient, &objective);
+        }
+        let [loss, router_loss] = [loss, router_loss].map(|value| value.double_value(&[]));
+        let grad_norm = self.trainer.update(gradient, loss, step, plan.lr(step))?;
+        Ok([loss, router_loss, grad_norm, tokens as f64])
+    }
+
+    fn validate(&self) -> Option<f64> {
+        let _frozen = tch::no_grad_guard();
+        let rows = self.feed.rows(self.validation?, 1);
+        let (mut sum, mut tokens) = (0.0, 0);
+        for batch in self.micro_batches(&rows, 0..rows.count()) {
+            sum += self.losses(&batch).0.double_value(&[]);
+            tokens += batch.targets.len();
+        }
+        Some(sum / tokens as f64)
+    }
+
+    fn describe(steps: &[[f64; 4]], seconds: f64) -> String {
+        let tokens: f64 = steps.iter().map(|step| step[TOKENS]).sum();
+        format!("loss {:.3}, {:.0} tokens/s", steps[steps.len() - 1][LOSS], tokens / seconds)
+    }
+}
+
+impl NextToken<'_> {
+    /// The parts of `range` that fit in memory, less those with nothing to predict.
+    fn micro_batches(&self, rows: &Rows, range: Range<usize>) -> impl Iterator<Item = Batch> {
+        let (size, end) = (self.micro_batch, range.end);
+        let batches =
+            range.step_by(size).map(move |first| rows.batch(first..end.min(first + size)));
+        batches.filter(|batch| !batch.targets.is_empty())
+    }
+
+    /// The summed cross-entropy, and the load-balancing loss of a model with experts.
+    fn losses(&self, batch: &Batch) -> (Tensor, Option<Tensor>) {
+        let reading = batch.read(&self.trainer.decoder);
+        let (logits, targets) = (self.trainer.decoder.logits(&reading.hidden), &reading.targets);
+        let sum = logits.cross_entropy_loss(targets, None::<Tensor>, Reduction::Sum, -1, 0.0);
+        (sum, reading.balance_loss())
+    }
+}
+
+fn write_tables(plan: &Plan, history: &History<4>, routed: bool, job: &Job) -> Result<()> {
+    let steps = &history.steps;
+    let validation = plan.kept().zip(0..).map(|(_, index)| history.validation.get(index).copied());
+    let checkpoints =
+        [("loss", plan.epoch_means(steps, LOSS, TOKENS)), ("validation_loss", numbers(validation))];
+    let measured = |figure: usize, known: bool| {
+        numbers(steps.iter().map(|step| (known && step[TOKENS] > 0.0).then_some(step[figure])))
+    };
+    let log = [
+        ("loss", measured(LOSS, true)),
+        ("lr", plan.rates()),
+        ("grad_norm", measured(GRAD_NORM, true)),
+        ("tokens", integers(steps.iter().map(|step| step[TOKENS] as usize))),
+        ("router_loss", measured(ROUTER_LOSS, routed)),
+    ];
+    plan.write_tables(checkpoints, log, job.out())
+}
