@@ -1,0 +1,317 @@
+# Recovery (Dai et al., arXiv 2604.03557, section 6.2): whether fine-tuning undoes path compression.
+# The default profile's pretrained models are those of path-compression.yaml, and share its cache.
+study: recovery
+include: fragments/path-task.yaml
+
+params:
+  nodes: 100
+  communities: 10
+  p_in: 0.3
+  p_out: 0.04
+  early: 8                            # the pretraining epochs that fine-tuning starts from
+  late: 40
+  starts: ["${early}", "${late}"]
+  tune_ratio: 0.2                     # of the training split
+  lora: null                          # every weight is trained
+  # The rates are the best of three, by the training loss or reward of a short run on seed 0.
+  sft: {epochs: 2, batch: 64, lr: 1e-3}
+  ppo: {epochs: 2, batch: 256, minibatch: 64, lr: 3e-4}
+  judge: true
+  enforce: false
+
+profiles:
+  smoke:
+    nodes: 30
+    communities: 3
+    p_out: 0.1
+    early: 1
+    late: 2
+    tune_ratio: 0.05
+    lora: {rank: 2}
+    judge: false
+  paper:                              # it gives no settings of SFT or PPO: these are untried
+    nodes: 1000
+    p_in: 0.1
+    p_out: 0.01
+    train_ratio: 0.5
+    early: 1
+    late: 6
+    starts: [1, 3, 6]
+    lora: {rank: 8}
+    sft: {epochs: 5, batch: 2048, lr: 5e-4}
+    ppo: {epochs: 5, batch: 8192, minibatch: 2048, lr: 1e-4}
+    enforce: false
+
+stages:
+  graph:
+    kind: graph.sbm
+    matrix: {seed: "${seeds}"}
+    with: {nodes: "${nodes}", communities: "${communities}", p_in: "${p_in}", p_out: "${p_out}", seed: "${seed}"}
+
+  # paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
+
+  tuning:                             # the same test paths as `split`
+    kind: paths.split
+    matrix:
+      overlap:
+        - {name: full, offset: 0}                   # a part of the pretraining paths
+        - {name: none, offset: "${train_ratio}"}    # the paths that follow them
+    inputs: {paths: paths}
+    with: {test: 0.1, train_offset: "${overlap.offset}", train_ratio: "${tune_ratio}", max_test: "${max_test}", seed: "${seed}"}
+
+  sft:
+    kind: model.sft
+    matrix: {start: "${starts}"}
+    inputs: {model: train, corpus: tuning/train.parquet}
+    with:
+      epoch: ${start}
+      lora: ${lora}
+      packing: none
+      loss: answer
+      epochs: ${sft.epochs}
+      batch: ${sft.batch}
+      lr: ${sft.lr}
+      device: ${device}
+      precision: ${precision}
+      seed: ${seed}
+  sft_generate:                       # epoch 0 is the model before fine-tuning
+    kind: model.generate
+    inputs: {model: sft, prompts: tuning/test.parquet}
+    with: {max_new_tokens: 24, device: "${device}"}
+  sft_score:
+    kind: paths.score
+    inputs: {graph: graph, generations: sft_generate}
+  sft_hops:
+    kind: table.summary
+    gather: [packing, seed, start, overlap]
+    inputs: {table: sft_score/scores.parquet}
+    with: {by: [start, overlap, hops, seed, epoch], values: [correct]}
+
+  ppo:
+    kind: model.ppo
+    matrix: {start: "${starts}"}
+    inputs: {model: train, prompts: tuning/train.parquet, graph: graph}
+    with:
+      epoch: ${start}
+      lora: ${lora}
+      reward: {valid_edges: 0.25, arrived: 0.25, correct: 0.5, extra_hops: -0.05}
+      epochs: ${ppo.epochs}
+      batch: ${ppo.batch}
+      minibatch: ${ppo.minibatch}
+      lr: ${ppo.lr}
+      device: ${device}
+      precision: ${precision}
+      seed: ${seed}
+  ppo_generate:
+    kind: model.generate
+    inputs: {model: ppo, prompts: tuning/test.parquet}
+    with: {max_new_tokens: 24, device: "${device}"}
+  ppo_score:
+    kind: paths.score
+    inputs: {graph: graph, generations: ppo_generate}
+  ppo_hops:
+    kind: table.summary
+    gather: [packing, seed, start, overlap]
+    inputs: {table: ppo_score/scores.parquet}
+    with: {by: [start, overlap, hops, seed, epoch], values: [correct]}
+
+  claims:
+    kind: claims
+    gather: [packing, seed, start, overlap]
+    inputs: {sft: sft_score, ppo: ppo_score, sft_hops: sft_hops, ppo_hops: ppo_hops}
+    with:
+      judge: ${judge}
+      enforce: ${enforce}
+      claims:
+        - id: ppo-recovers
+          statement: PPO on new paths raises the accuracy of the late checkpoint
+          paper: rises
+          table: ppo
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: change
+          above: 0
+        - id: ppo-recovers-overlap
+          statement: So does PPO on paths from pretraining
+          paper: rises
+          table: ppo
+          where: {start: "${late}", overlap: full}
+          value: accuracy
+          measure: change
+          above: 0
+        - id: ppo-early
+          statement: PPO on new paths raises the accuracy of the early checkpoint
+          paper: rises
+          table: ppo
+          where: {start: "${early}", overlap: none}
+          value: accuracy
+          measure: change
+          above: 0
+        - id: ppo-gain
+          statement: PPO's best gain is about 0.3, or more
+          paper: about 0.3
+          table: ppo
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: rise
+          at_least: 0.25
+        - id: sft-gain
+          statement: SFT's best gain is about 0.2, or more
+          paper: about 0.2
+          table: sft
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: rise
+          at_least: 0.15
+        - id: ppo-beats-sft
+          statement: On new paths, PPO gains more than SFT at the late checkpoint
+          paper: about 0.1
+          table: ppo
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: change
+          minus: {table: sft}
+          above: 0
+        - id: ppo-beats-sft-overlap
+          statement: It does so on paths from pretraining too
+          paper: PPO is higher
+          table: ppo
+          where: {start: "${late}", overlap: full}
+          value: accuracy
+          measure: change
+          minus: {table: sft}
+          above: 0
+        - id: sft-collapses
+          statement: SFT of the late checkpoint collapses from its peak
+          paper: collapses
+          table: sft
+          where: {start: "${late}", overlap: full}
+          value: accuracy
+          measure: drop
+          at_least: 0.1
+        - id: sft-new-paths-early
+          statement: At the early checkpoint, SFT gains less from new paths than from old ones
+          paper: severe degradation
+          table: sft
+          where: {start: "${early}", overlap: none}
+          value: accuracy
+          measure: change
+          minus: {where: {overlap: full}}
+          below: 0
+        - id: sft-new-paths-late
+          statement: At the late checkpoint, SFT gains more from new paths than from old ones
+          paper: stronger benefit
+          table: sft
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: change
+          minus: {where: {overlap: full}}
+          above: 0
+        - id: ppo-any-overlap
+          statement: PPO's gain hardly depends on the overlap
+          paper: largely insensitive
+          table: ppo
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: change
+          minus: {where: {overlap: full}}
+          near: 0
+          within: 0.05
+        - id: ppo-hops-3
+          statement: PPO raises accuracy on paths of 3 hops
+          paper: rises
+          table: ppo_hops
+          where: {start: "${late}", overlap: none, hops: 3}
+          value: mean
+          measure: change
+          above: 0
+        - id: ppo-hops-4
+          statement: PPO raises accuracy on paths of 4 hops
+          paper: rises
+          table: ppo_hops
+          where: {start: "${late}", overlap: none, hops: 4}
+          value: mean
+          measure: change
+          above: 0
+        - id: ppo-hops-5
+          statement: PPO raises accuracy on paths of 5 hops
+          paper: rises
+          table: ppo_hops
+          where: {start: "${late}", overlap: none, hops: 5}
+          value: mean
+          measure: change
+          above: 0
+        - id: ppo-beats-sft-hops-3
+          statement: PPO gains more than SFT on paths of 3 hops
+          paper: PPO is higher
+          table: ppo_hops
+          where: {start: "${late}", overlap: none, hops: 3}
+          value: mean
+          measure: change
+          minus: {table: sft_hops}
+          above: 0
+        - id: ppo-beats-sft-hops-4
+          statement: PPO gains more than SFT on paths of 4 hops
+          paper: PPO is higher
+          table: ppo_hops
+          where: {start: "${late}", overlap: none, hops: 4}
+          value: mean
+          measure: change
+          minus: {table: sft_hops}
+          above: 0
+        - id: ppo-beats-sft-hops-5
+          statement: PPO gains more than SFT on paths of 5 hops
+          paper: PPO is higher
+          table: ppo_hops
+          where: {start: "${late}", overlap: none, hops: 5}
+          value: mean
+          measure: change
+          minus: {table: sft_hops}
+          above: 0
+        - id: ppo-length
+          statement: After PPO, paths are on average no shorter than the shortest
+          paper: not tested
+          table: ppo
+          where: {start: "${late}", overlap: none}
+          value: length_ratio
+          measure: last
+          at_least: 1
+        - id: ppo-shortest
+          statement: PPO raises the share of paths that are correct and as short as can be
+          paper: not tested
+          table: ppo
+          where: {start: "${late}", overlap: none}
+          value: shortest
+          measure: change
+          above: 0
+
+  report:
+    kind: report
+    gather: [packing, seed, start, overlap]
+    inputs: {claims: claims, pretraining: score, sft: sft_score, ppo: ppo_score, sft_hops: sft_hops, ppo_hops: ppo_hops, log: ppo/log.parquet}
+    with:
+      title: Recovery by fine-tuning
+      text: >-
+        An early and a late checkpoint of a model that learnt shortest paths are fine-tuned by SFT
+        and by PPO, on paths that it was pretrained on (full overlap) or on others (none). Epoch 0
+        of fine-tuning is the checkpoint itself. Accuracy is on held-out paths.
+      plots:
+        - {id: pretraining, title: Pretraining, table: pretraining, x: epoch, y: accuracy, x_lines: "${starts}", band: range, y_limits: [0, 1]}
+        - {id: sft, title: SFT, table: sft, x: epoch, y: accuracy, color: [start, overlap], band: range, y_limits: [0, 1]}
+        - {id: ppo, title: PPO, table: ppo, x: epoch, y: accuracy, color: [start, overlap], band: range, y_limits: [0, 1]}
+        - {id: sft-hops, title: "SFT of the late checkpoint, by hops", table: sft_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}"}, band: range, y_limits: [0, 1]}
+        - {id: ppo-hops, title: "PPO of the late checkpoint, by hops", table: ppo_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}"}, band: range, y_limits: [0, 1]}
+        - {id: ppo-log-reward, title: "PPO's reward", table: log, x: step, y: reward, color: [start, overlap], band: range}
+        - {id: ppo-log-hops, title: "PPO's path length", table: log, x: step, y: hops, color: [start, overlap], band: range}
+        - {id: ppo-log-kl, title: "PPO's divergence from the first model", table: log, x: step, y: kl, color: [start, overlap], band: range}
+        - {id: ppo-log-entropy, title: "PPO's entropy", table: log, x: step, y: entropy, color: [start, overlap], band: range}
+        - {id: ppo-log-clip-fraction, title: "PPO's clip fraction", table: log, x: step, y: clip_fraction, color: [start, overlap], band: range}
+      tables:
+        - title: After SFT
+          table: sft
+          where: {epoch: "${sft.epochs}"}
+          columns: [start, overlap, seed, accuracy, accuracy_unseen, shortest, length_ratio]
+        - title: After PPO
+          table: ppo
+          where: {epoch: "${ppo.epochs}"}
+          columns: [start, overlap, seed, accuracy, accuracy_unseen, shortest, length_ratio]
