@@ -30,6 +30,11 @@ pub fn sources(input: &Path) -> Result<Vec<Source>> {
     if !input.is_dir() {
         return Ok(vec![Source { path: input.to_owned(), name: None }]);
     }
+    // The bare name of a `data.fetch` stage gives the folder around its one output.
+    let fetched = input.join("data");
+    if fetched.exists() && input.read_dir()?.count() == 1 {
+        return sources(&fetched);
+    }
     let mut found = Vec::new();
     walk(input, "", &mut found).with_context(|| format!("cannot list {}", input.display()))?;
     found.sort_by(|a, b| a.name.cmp(&b.name));

@@ -64,6 +64,14 @@ fn a_folder_is_read_in_order_without_its_hidden_files() {
 }
 
 #[test]
+fn the_folder_of_a_fetch_stage_reads_as_its_file() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("data"), r#"{"question": "?", "answer": "1\n#### 1"}"#).unwrap();
+    let out = run::<Gsm8k>(json!({}), "source", folder.path()).unwrap();
+    assert_eq!(column(&out, "problems.parquet", "result"), ["1"]);
+}
+
+#[test]
 fn a_table_without_text_is_not_taken_for_lines() {
     let error = fault(run_on_text::<Corpus>(json!({}), "id,body\n1,It rains\n"));
     assert!(error.contains("`columns`") && error.contains("`body`"), "{error}");

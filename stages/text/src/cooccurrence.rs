@@ -1,7 +1,7 @@
 //! `text.cooccurrence`: the graph of which tokens follow which.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexSet;
@@ -125,7 +125,10 @@ impl Run for Cooccurrence {
 }
 
 fn read_tokenizer(input: &Path) -> Result<Tokenizer> {
-    let path = if input.is_dir() { &input.join("tokenizer.json") } else { input };
+    // The bare name of a `data.fetch` stage gives the folder around its output, `data`.
+    let within = ["tokenizer.json", "data/tokenizer.json", "data"].map(|name| input.join(name));
+    let path = within.iter().find(|path| path.is_file()).map_or(input, PathBuf::as_path);
+    ensure!(!path.is_dir(), "{} has no tokenizer.json", path.display());
     let parsed = std::io::read_to_string(open_text(path)?)?.parse::<Tokenizer>();
     let mut tokenizer = parsed
         .map_err(|error| anyhow!(error))
@@ -203,14 +206,16 @@ mod tests {
 
     #[test]
     fn a_saved_truncation_does_not_cut_the_texts() {
-        let folder = tempfile::tempdir().unwrap();
         let saved = json!({
             "truncation": {"max_length": 2, "strategy": "LongestFirst", "stride": 0},
             "pre_tokenizer": {"type": "Whitespace"},
             "model": {"type": "WordLevel", "vocab": {"a": 0, "b": 1, "?": 2}, "unk_token": "?"},
         });
-        std::fs::write(folder.path().join("tokenizer.json"), saved.to_string()).unwrap();
-        let tokenizer = read_tokenizer(folder.path()).unwrap();
-        assert_eq!(tokens("a b c a", Some(&tokenizer)).unwrap(), ["a", "b", "?", "a"]);
+        for name in ["tokenizer.json", "data"] {
+            let folder = tempfile::tempdir().unwrap();
+            std::fs::write(folder.path().join(name), saved.to_string()).unwrap();
+            let tokenizer = read_tokenizer(folder.path()).unwrap();
+            assert_eq!(tokens("a b c a", Some(&tokenizer)).unwrap(), ["a", "b", "?", "a"]);
+        }
     }
 }
