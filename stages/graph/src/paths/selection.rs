@@ -23,10 +23,39 @@ impl Selection {
     }
 
     pub fn takes_next(&mut self, random: &mut impl Rng) -> bool {
-        let taken = random.random_range(0..self.left) < self.wanted;
+        self.takes(random.random_range(0..self.left))
+    }
+
+    fn takes(&mut self, draw: u64) -> bool {
+        let taken = draw < self.wanted;
         self.left -= 1;
         self.wanted -= u64::from(taken);
         taken
+    }
+}
+
+/// Takes the items that a larger selection takes and a smaller one does not.
+pub struct Slice {
+    skipped: Selection,
+    reached: Selection,
+}
+
+impl Slice {
+    /// The `share` of the items that follows the first `offset` of them.
+    pub fn new(offset: f64, share: f64, of: u64) -> Self {
+        // 0.1 + 0.2 must end where an offset of 0.3 starts.
+        let end = if offset > 0.0 { ((offset + share) * 1e12).round() / 1e12 } else { share };
+        Self { skipped: Selection::share(offset, of), reached: Selection::share(end.min(1.0), of) }
+    }
+
+    pub fn wanted(&self) -> u64 {
+        self.reached.wanted.saturating_sub(self.skipped.wanted)
+    }
+
+    pub fn takes_next(&mut self, random: &mut impl Rng) -> bool {
+        let draw = random.random_range(0..self.reached.left);
+        let (skipped, reached) = (self.skipped.takes(draw), self.reached.takes(draw));
+        reached && !skipped
     }
 }
 

@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 use arrow_array::{BooleanArray, RecordBatch};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use waymark_kind::{Job, Kind, Output, Port, Run, TABLE};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, TABLE, Wiring};
 use waymark_table::{Table, Writer, batch, row_count};
 
 use super::rows::{HOPS, NODES, Paths, SOURCE, TARGET, for_each_path, pair};
-use super::selection::{HeldOut, Selection};
+use super::selection::{HeldOut, Selection, Slice};
 use crate::random;
 
 const PROMPT: (&str, &str) = ("prompt", "`S source E target PATH`, with node numbers as words.");
@@ -35,6 +35,10 @@ pub struct Split {
     /// smaller share is part of a larger one.
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     train_ratio: f64,
+    /// The share of the training split that is skipped before `train_ratio` is kept. Stages with
+    /// one seed whose shares do not overlap have no training path in common.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    train_offset: Option<f64>,
     /// The most test paths to keep, drawn uniformly from those that pass the filter.
     #[schemars(range(min = 1))]
     max_test: Option<u64>,
@@ -53,8 +57,15 @@ enum Unit {
 
 impl Default for Split {
     fn default() -> Self {
-        let by = Unit::Path;
-        Self { test: 0.1, by, leakage_filter: true, train_ratio: 1.0, max_test: None, seed: 0 }
+        Self {
+            test: 0.1,
+            by: Unit::Path,
+            leakage_filter: true,
+            train_ratio: 1.0,
+            train_offset: None,
+            max_test: None,
+            seed: 0,
+        }
     }
 }
 
@@ -94,6 +105,18 @@ impl Kind for Split {
             ],
         ),
     ];
+
+    fn check(&self, _: &Wiring) -> Result<(), ParamError> {
+        let (offset, ratio) = (self.train_offset.unwrap_or(0.0), self.train_ratio);
+        if offset + ratio > 1.0 + 1e-12 {
+            let message = format!(
+                "`train_offset` ({offset}) and `train_ratio` ({ratio}) add up to more than 1; \
+                 lower one of them"
+            );
+            return Err(ParamError::at(["train_offset"], message));
+        }
+        Ok(())
+    }
 }
 
 impl Run for Split {
@@ -118,8 +141,8 @@ impl Run for Split {
             Ok(())
         })?;
         let held = candidates.count();
-        let mut keep = Selection::share(self.train_ratio, paths - held);
-        let train = keep.wanted;
+        let mut keep = Slice::new(self.train_offset.unwrap_or(0.0), self.train_ratio, paths - held);
+        let train = keep.wanted();
         let empty = |split: &str| format!("the {split} split of {paths} paths is empty");
         ensure!(held > 0, "{}; give more paths or raise `test`", empty("test"));
         ensure!(train > 0, "{}; raise `train_ratio` or lower `test`", empty("training"));

@@ -72,6 +72,30 @@ fn the_train_ratio_nests_and_leaves_the_test_paths_alone() {
 }
 
 #[test]
+fn offsets_cut_the_training_split_into_disjoint_parts() {
+    let paths = paths();
+    let part = |offset: Option<f64>, ratio: f64| {
+        split(&paths, json!({"train_offset": offset, "train_ratio": ratio})).unwrap()
+    };
+    let sorted = |parts: &[Out]| {
+        let mut all: Vec<_> = parts.iter().flat_map(|part| part.paths("train")).collect();
+        all.sort();
+        all
+    };
+    let parts = [part(None, 0.1), part(Some(0.1), 0.2), part(Some(0.3), 0.7)];
+    let whole = [part(None, 1.0)];
+    assert_eq!(sorted(&parts), sorted(&whole));
+    assert_eq!(sorted(&parts[..2]), sorted(&[part(None, 0.3)]));
+    assert_eq!(sorted(&parts[..1]), sorted(&[part(Some(0.0), 0.1)]));
+    for (part, share) in parts.iter().zip([0.1, 0.2, 0.7]) {
+        assert_eq!(part.paths("test"), whole[0].paths("test"));
+        assert_eq!(part.paths("train").len() as f64, part.summary("train"));
+        assert!((part.summary("train") - share * whole[0].summary("train")).abs() <= 1.0);
+    }
+    assert_fails(split(&paths, json!({"train_offset": 0.5})), "add up to more than 1");
+}
+
+#[test]
 fn samples_are_written_as_the_paper_writes_them() {
     let graph = Out::of_graph(&graph_of(true, 6, [(0, 1), (1, 2), (3, 4), (4, 5)]));
     let paths = run("paths.shortest", json!({"min_hops": 2}), &[("graph", graph.path())]).unwrap();
