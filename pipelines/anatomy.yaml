@@ -1,0 +1,234 @@
+# The anatomy of path compression (Dai et al., arXiv 2604.03557, sections 3.2, 5, 6.3 and appendix
+# B): what the false edges look like, each measure beside its chance level. The graphs and models
+# are those of path-compression.yaml under fixed packing, so either study reuses the other's.
+study: anatomy
+include: fragments/path-task.yaml
+
+params:
+  nodes: 100
+  communities: 10
+  p_in: 0.3
+  p_out: 0.04
+  probed: [7, 20, 40]                 # the epochs whose next-node distribution is sampled
+  per_node: 32
+  judge: true
+  enforce: true
+
+profiles:
+  smoke: {nodes: 30, communities: 3, p_out: 0.1, probed: [1, 2], per_node: 4, judge: false}
+  paper: {nodes: 1000, communities: 100, p_in: 0.1, p_out: 0.02, probed: [1, 7, 49], enforce: false}
+
+stages:
+  graph:
+    kind: graph.sbm
+    matrix: {seed: "${seeds}"}
+    with: {nodes: "${nodes}", communities: "${communities}", p_in: "${p_in}", p_out: "${p_out}", seed: "${seed}"}
+
+  # paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
+
+  anatomy:
+    kind: paths.anatomy
+    inputs: {graph: graph, generations: generate}
+  bias:
+    kind: paths.bias
+    inputs: {graph: graph, scores: score/scores.parquet, train: split/train.parquet}
+  layout:
+    kind: graph.layout
+    inputs: {graph: graph, overlay: score/false_edges.parquet}
+
+  prefixes:
+    kind: paths.prefixes
+    inputs: {paths: split/test.parquet}
+    with: {per_node: "${per_node}", seed: "${seed}"}
+  draws:
+    kind: model.generate
+    inputs: {model: train, prompts: prefixes}
+    with: {epochs: "${probed}", max_new_tokens: 1, temperature: 1, samples: 3, seed: "${seed}", device: "${device}"}
+  mixture:
+    kind: paths.mixture
+    inputs: {graph: graph, draws: draws, false_edges: score/false_edges.parquet}
+
+  bounds:
+    kind: graph.bounds
+    inputs: {graph: graph}
+  small:                              # small enough to list every subgraph
+    kind: graph.erdos_renyi
+    matrix: {seed: "${seeds}"}
+    with: {nodes: 6, p: 0.4, seed: "${seed}"}
+  small_bounds:
+    kind: graph.bounds
+    inputs: {graph: small}
+
+  claims:
+    kind: claims
+    gather: [packing, seed]
+    inputs: {anatomy: anatomy, bias: bias, mixture: mixture, bounds: bounds, small: small_bounds}
+    with:
+      judge: ${judge}
+      enforce: ${enforce}
+      claims:
+        - id: three-hops
+          statement: More false edges span three hops than two
+          paper: three is the most frequent
+          table: anatomy
+          where: {measure: hops_3}
+          value: observed
+          measure: last
+          minus: {where: {measure: hops_2}}
+          above: 0
+        - id: three-hops-chance
+          statement: False edges span three hops more often than random non-edges do
+          paper: no chance level given
+          table: anatomy
+          where: {measure: hops_3}
+          value: over_chance
+          measure: last
+          above: 0
+        - id: three-hops-grow
+          statement: The share that span three hops grows with training
+          paper: grows
+          table: anatomy
+          where: {measure: hops_3}
+          value: observed
+          measure: change
+          above: 0
+        - id: target-degree
+          statement: False edges end at nodes of higher out-degree than chance
+          paper: z = 0.025
+          table: anatomy
+          where: {measure: target_degree}
+          value: over_chance
+          measure: last
+          above: 0
+        - id: target-degree-rises
+          statement: The out-degree of the node jumped to rises with training
+          paper: -0.06 to 0.025
+          table: anatomy
+          where: {measure: target_degree}
+          value: observed
+          measure: change
+          above: 0
+        - id: source-degree-falls
+          statement: The out-degree of the node jumped from falls with training
+          paper: 0.35 to 0.25
+          table: anatomy
+          where: {measure: source_degree}
+          value: observed
+          measure: change
+          below: 0
+        - id: crosses
+          statement: False edges cross communities more often than chance
+          paper: more frequent across communities
+          table: anatomy
+          where: {measure: crosses}
+          value: over_chance
+          measure: last
+          above: 0
+        - id: bypasses
+          statement: False edges bypass a bridge more often than chance
+          paper: argued
+          table: anatomy
+          where: {measure: bypasses_bridge}
+          value: over_chance
+          measure: last
+          above: 0
+        - id: reversed-edges
+          statement: False edges are true edges turned round more often than chance
+          paper: argued
+          table: anatomy
+          where: {measure: reversed}
+          value: over_chance
+          measure: last
+          above: 0
+        - id: reversal-curse
+          statement: Training on a pair does not help with its reverse (under 0.05 of accuracy)
+          paper: argued
+          table: bias
+          where: {group: reverse_trained}
+          value: over_chance
+          measure: last
+          below: 0.05
+        - id: degree-bias
+          statement: Queries that end at a node of low in-degree fail more often than like queries
+          paper: argued
+          table: bias
+          where: {group: low_degree_target}
+          value: over_chance
+          measure: last
+          below: 0
+        - id: degree-bias-source
+          statement: Queries that start at a node of low out-degree fail more often than like queries
+          paper: argued
+          table: bias
+          where: {group: low_degree_source}
+          value: over_chance
+          measure: last
+          below: 0
+        - id: multi-hop
+          statement: Higher powers of the walk hold at least 1% of the next-node distribution
+          paper: assumed
+          table: mixture
+          value: multi_hop
+          measure: last
+          at_least: 0.01
+        - id: condition
+          statement: Most false edges meet the shortcut condition
+          paper: offered as the mechanism
+          table: mixture
+          value: recall
+          measure: last
+          above: 0.5
+        - id: condition-ranks
+          statement: The condition's margin ranks false edges better than distance alone
+          paper: not tested
+          table: mixture
+          value: auc
+          measure: last
+          minus: {value: auc_distance}
+          above: 0
+        - id: layer-bound
+          statement: No pair has more shortest paths than the product of its layers' sizes
+          paper: derived
+          table: bounds
+          where: {bound: layers}
+          value: exceeded
+          at_most: 0
+        - id: density-bound
+          statement: No pair has more shortest paths than the bound with the layers' densities
+          paper: derived
+          table: bounds
+          where: {bound: density}
+          value: exceeded
+          at_most: 0
+        - id: query-bound
+          statement: A graph gives no more in-context queries than it has subgraphs
+          paper: derived
+          table: small
+          where: {bound: queries}
+          value: exceeded
+          at_most: 0
+
+  report:
+    kind: report
+    gather: [packing, seed]
+    inputs: {claims: claims, anatomy: anatomy, bias: bias, layout: layout, mixture: mixture, bounds: bounds, small: small_bounds}
+    with:
+      title: The anatomy of path compression
+      text: >-
+        A false edge is a step that the model takes and the graph lacks. Chance is the same measure
+        on a random non-edge. Matched keeps the node that the step leaves and draws the other anew.
+      plots:
+        - {id: shortcuts, type: network, title: The most frequent false edges at the last epoch, table: layout, where: {seed: 0}, x: x, y: y, ends: [x_end, y_end], color: community, highlight: count, caption: "Grey lines are true edges, and arrows are false ones."}
+        - {id: hops, type: bar, title: False edges by true distance, table: anatomy, where: {epoch: "${epochs}", measure: [repeat, hops_2, hops_3, hops_4, hops_5, other]}, x: measure, y: [observed, chance, matched], y_label: share, band: range}
+        - {id: three-hops, title: Share of false edges that span three hops, table: anatomy, where: {measure: hops_3}, x: epoch, y: [observed, chance, matched], y_label: share, band: range}
+        - {id: target-degree, title: Out-degree of the node jumped to, table: anatomy, where: {measure: target_degree}, x: epoch, y: [observed, chance, matched], y_label: z, band: range}
+        - {id: source-degree, title: Out-degree of the node jumped from, table: anatomy, where: {measure: source_degree}, x: epoch, y: [observed, chance, matched], y_label: z, band: range, caption: Matched is the mean over all steps.}
+        - {id: crosses, title: Share of false edges that cross communities, table: anatomy, where: {measure: crosses}, x: epoch, y: [observed, chance, matched], y_label: share, band: range}
+        - {id: bypasses, title: Share that bypass a bridge, table: anatomy, where: {measure: bypasses_bridge}, x: epoch, y: [observed, chance, matched], y_label: share, band: range}
+        - {id: ratio, title: Uncompressed ratio, table: anatomy, where: {measure: uncompressed_ratio}, x: epoch, y: [observed, chance, matched], y_label: ratio, band: range}
+        - {id: bias, type: bar, title: Accuracy above that of like queries, table: bias, where: {epoch: "${epochs}"}, x: group, y: over_chance, band: range}
+        - {id: condition, type: bar, title: Ranking the false edges, table: mixture, x: epoch, y: [auc, auc_distance, auc_degree], y_label: AUC, y_lines: 0.5, band: range}
+      tables:
+        - {title: The fitted mixture, table: mixture, columns: [seed, epoch, one_hop, multi_hop, uniform, loss, loss_one_hop, made, predicted, max_margin]}
+        - {title: Bounds on shortest paths, table: bounds, where: {cases: {above: 0}}}
+        - {title: Bounds on subgraphs of six nodes, table: small, where: {bound: [subgraphs, queries]}}
