@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::delimited::is_decoration;
+use crate::typed::{is_missing, is_numeric};
 use crate::{Cell, Dialect, Mark, Record, Records, Table, is_parquet, open_text, typed_column};
 
 impl Table {
@@ -20,6 +21,15 @@ impl Table {
         } else {
             read_delimited(path)
         }
+    }
+
+    /// The first row whose value keeps a column from being numeric, if at least half of its values
+    /// are numbers or read as numbers. One such value makes text of a whole column of a CSV file.
+    pub fn stray(&self, column: usize) -> Option<usize> {
+        let cells = self.rows.iter().map(|row| &row[column]).enumerate();
+        let (numbers, others): (Vec<_>, Vec<_>) =
+            cells.filter(|(_, cell)| !is_missing(cell)).partition(|(_, cell)| is_numeric(cell));
+        others.first().filter(|_| numbers.len() >= others.len()).map(|(row, _)| *row)
     }
 }
 

@@ -42,6 +42,20 @@ pub fn typed_column(values: Vec<String>, separator: char) -> Result<Vec<Cell>, A
     }))
 }
 
+/// Whether a cell is a number, or would have been read as one in a column of numbers.
+pub(crate) fn is_numeric(cell: &Cell) -> bool {
+    match cell {
+        Cell::Text(text) => number(text, '.', ',').or_else(|| number(text, ',', '.')).is_some(),
+        other => matches!(other, Cell::Int(_) | Cell::Float(_)),
+    }
+}
+
+/// Whether a cell is null, or would have been read as null in a column of numbers.
+pub(crate) fn is_missing(cell: &Cell) -> bool {
+    let missing = |text: &str| MISSING.iter().any(|word| text.eq_ignore_ascii_case(word));
+    *cell == Cell::Null || cell.as_str().is_some_and(missing)
+}
+
 fn number(text: &str, point: char, thousands: char) -> Option<Cell> {
     let (sign, digits) = match text.strip_prefix(['-', '−']) {
         Some(rest) => ("-", rest),

@@ -13,6 +13,7 @@ use waymark_kind::{ParamError, Wiring, parse};
 use waymark_table::{Cell, Table};
 
 use crate::params::{List, Scalar};
+use crate::tables::{NotNumber, refuse_slip};
 use crate::words::{label, quoted};
 
 /// How many of a column's values a message shows.
@@ -148,6 +149,26 @@ impl Filter {
         })
     }
 
+    /// Fails if a condition on numbers would pass over rows of `table` because they hold text.
+    pub fn require_numbers(&self, table: &Table) -> Result<()> {
+        for (name, Condition(tests)) in &self.0 {
+            let at = table.column(name)?;
+            let listed = || tests.among.iter().chain(tests.not.iter()).map(|value| &value.0);
+            let bounded = [tests.at_least, tests.at_most, tests.above, tests.below] != [None; 4];
+            let numeric = listed().any(|value| matches!(value, Cell::Int(_) | Cell::Float(_)));
+            let mut texts = table.rows.iter().filter_map(|row| row[at].as_str());
+            let is_listed = |text: &str| {
+                text.parse().is_ok_and(|number| listed().any(|value| *value == Cell::Float(number)))
+            };
+            if texts.any(|text| bounded || (numeric && is_listed(text))) {
+                return Err(NotNumber::in_column(table, at));
+            } else if numeric {
+                refuse_slip(table, at)?;
+            }
+        }
+        Ok(())
+    }
+
     /// A sieve for rows with the columns of `table`.
     pub fn sieve(&self, table: &Table) -> Result<Sieve<'_>> {
         let meshes = self.0.iter().map(|(name, Condition(tests))| {
@@ -159,6 +180,7 @@ impl Filter {
 
     /// The rows of `table` that pass, and what the user should know of the match.
     pub fn select<'t>(&self, table: &'t Table) -> Result<(Vec<&'t [Cell]>, Option<String>)> {
+        self.require_numbers(table)?;
         let mut sieve = self.sieve(table)?;
         let rows = table.rows.iter().map(Vec::as_slice).filter(|row| sieve.keeps(row)).collect();
         Ok((rows, sieve.complaint()))

@@ -13,7 +13,7 @@ use waymark_table::{Cell, Table, batches, is_parquet};
 use crate::filter::Filter;
 use crate::params::{List, default_confidence, first_repeat, refuse};
 use crate::stats::Sample;
-use crate::tables::{self, finite, pick, positions};
+use crate::tables::{self, NotNumber, finite, pick, positions};
 use crate::words::count;
 
 const COLUMNS: &[(&str, &str)] = &[
@@ -109,13 +109,18 @@ impl Run for Summary {
         let (by, values) = (positions(&header, &self.by)?, positions(&header, &self.values)?);
         let mut sieve = self.filter.sieve(&header)?;
         let mut groups = BTreeMap::<Vec<Cell>, (u64, Vec<Sample>)>::new();
+        let mut rows_before = 0;
         for part in parts {
-            for row in part?.rows.iter().filter(|row| sieve.keeps(row)) {
+            let part = part?;
+            let locate = move |error| NotNumber::locate(error, "table", rows_before);
+            rows_before += part.rows.len();
+            self.filter.require_numbers(&part).map_err(locate)?;
+            for row in part.rows.iter().filter(|row| sieve.keeps(row)) {
                 let empty = || (0, vec![Sample::default(); values.len()]);
                 let (rows, samples) = groups.entry(pick(row, &by)).or_insert_with(empty);
                 *rows += 1;
                 for (sample, &column) in samples.iter_mut().zip(&values) {
-                    if let Some(value) = finite(&row[column], &header.columns[column])? {
+                    if let Some(value) = finite(&row[column], &part, column).map_err(locate)? {
                         sample.add(value);
                     }
                 }

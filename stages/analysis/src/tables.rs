@@ -1,9 +1,10 @@
 //! Finding, reading and writing the tables that a stage names.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use arrow_schema::DataType;
 use waymark_kind::{Job, ParamError, suggestion};
 use waymark_table::{Cell, Table, Writer, batch, to_array};
@@ -52,13 +53,57 @@ pub fn pick(row: &[Cell], positions: &[usize]) -> Vec<Cell> {
     positions.iter().map(|&position| row[position].clone()).collect()
 }
 
-/// A cell of the column `name` as a number, or none if it is null, NaN or infinite.
-pub fn finite(cell: &Cell, name: &str) -> Result<Option<f64>> {
+/// A value that is not a number, in a column that is used as numbers.
+#[derive(Debug)]
+pub struct NotNumber {
+    column: String,
+    /// From 0, below any header.
+    row: usize,
+    value: String,
+}
+
+impl fmt::Display for NotNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { column, row, value } = self;
+        write!(f, "column `{column}` must hold numbers, but data row {} has {value}", row + 1)
+    }
+}
+
+impl std::error::Error for NotNumber {}
+
+impl NotNumber {
+    /// Blames the column's stray value, since in a CSV file that makes text of all the others.
+    pub fn in_column(table: &Table, at: usize) -> anyhow::Error {
+        let wordy = |row: &Vec<Cell>| matches!(row[at], Cell::Text(_) | Cell::List(_));
+        let row = table.stray(at).or_else(|| table.rows.iter().position(wordy)).unwrap_or(0);
+        Self { column: table.columns[at].clone(), row, value: quoted(&table.rows[row][at]) }.into()
+    }
+
+    /// Names the input in such an error, of which `rows_before` came before the table at fault.
+    pub fn locate(mut error: anyhow::Error, input: &str, rows_before: usize) -> anyhow::Error {
+        let Some(fault) = error.downcast_mut::<Self>() else { return error };
+        fault.row += rows_before;
+        error.context(format!("input `{input}`"))
+    }
+}
+
+/// A cell of `table`'s column `at` as a number, or none if it is null, NaN or infinite.
+pub fn finite(cell: &Cell, table: &Table, at: usize) -> Result<Option<f64>> {
     match cell {
-        Cell::Text(_) | Cell::List(_) => {
-            bail!("column `{name}` must hold numbers, but has {}", quoted(cell))
-        }
+        Cell::Text(_) | Cell::List(_) => Err(NotNumber::in_column(table, at)),
         _ => Ok(cell.as_f64().filter(|value| value.is_finite())),
+    }
+}
+
+/// Fails if a column that may be text or numbers looks like numbers with a slip among them, such
+/// as `(3)` or `1O`. A plain word, such as `all`, is taken to be meant.
+pub fn refuse_slip(table: &Table, at: usize) -> Result<()> {
+    let has_digit =
+        |row: usize| table.rows[row][at].to_string().contains(|c: char| c.is_ascii_digit());
+    if table.stray(at).is_some_and(has_digit) {
+        Err(NotNumber::in_column(table, at))
+    } else {
+        Ok(())
     }
 }
 

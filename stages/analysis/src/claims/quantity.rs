@@ -8,7 +8,7 @@ use waymark_table::{Cell, Table};
 
 use super::measure::{Gap, Measure};
 use crate::filter::Filter;
-use crate::tables::{finite, pick, positions, telling_column};
+use crate::tables::{NotNumber, finite, pick, positions, telling_column};
 use crate::words::{assignments, label};
 
 /// One side of a claim.
@@ -54,6 +54,10 @@ impl Quantity<'_> {
     }
 
     pub fn measure(&self, table: &Table, across: &[String]) -> Result<Measured> {
+        self.measure_rows(table, across).map_err(|error| NotNumber::locate(error, self.table, 0))
+    }
+
+    fn measure_rows(&self, table: &Table, across: &[String]) -> Result<Measured> {
         let (replicate, value) = (positions(table, across)?, table.column(self.value)?);
         let along = self.measure.map(|_| table.column(self.along)).transpose()?;
         let (rows, complaint) = self.filter.select(table)?;
@@ -95,12 +99,14 @@ impl Quantity<'_> {
         }
         for (key, curve) in curves {
             let place = |cell| match self.measure {
-                Some(measure) if measure.needs_order() => finite(cell, self.along)?
-                    .with_context(|| format!("`{}` is null or not finite in a row", self.along)),
+                Some(measure) if measure.needs_order() => {
+                    finite(cell, table, table.column(self.along)?)?
+                        .with_context(|| format!("`{}` is null or not finite in a row", self.along))
+                }
                 _ => Ok(0.0),
             };
             let points =
-                curve.iter().map(|(at, row)| Ok((place(at)?, finite(&row[value], self.value)?)));
+                curve.iter().map(|(at, row)| Ok((place(at)?, finite(&row[value], table, value)?)));
             let points = points.collect::<Result<Vec<_>>>()?;
             let result = self.measure.unwrap_or(Measure::Last).of(&points, self.level);
             let places: Vec<&Cell> = curve.into_keys().collect();

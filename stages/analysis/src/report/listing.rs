@@ -9,7 +9,7 @@ use waymark_table::{Cell, Table};
 use super::document::{Block, Grid};
 use crate::filter::Filter;
 use crate::params::{List, refuse};
-use crate::tables::positions;
+use crate::tables::{positions, refuse_slip};
 use crate::words::{aligned, cut, number};
 
 /// The most characters that a cell shows.
@@ -60,6 +60,7 @@ impl Listing {
         let header =
             if self.columns.is_empty() { table.columns.clone() } else { self.columns.to_vec() };
         let (shown, sort) = (positions(table, &header)?, positions(table, &self.sort)?);
+        sort.iter().try_for_each(|&at| refuse_slip(table, at))?;
         let (mut rows, complaint) = self.filter.select(table)?;
         let missing = |cell: &Cell| *cell == Cell::Null || cell.as_f64().is_some_and(f64::is_nan);
         rows.sort_by(|a, b| {

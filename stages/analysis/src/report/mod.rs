@@ -27,7 +27,7 @@ use self::listing::Listing;
 use self::plot::Plot;
 use self::verdicts::is_claims;
 use crate::params::first_repeat;
-use crate::tables::{self, choose, names};
+use crate::tables::{self, NotNumber, choose, names};
 
 const HTML: &str = "report.html";
 const MARKDOWN: &str = "report.md";
@@ -112,7 +112,11 @@ impl Run for Report {
         let mut figures = Vec::new();
         for (plot, id) in self.plots.iter().zip(plot::ids(&self.plots)) {
             let warn = |warning: &str| job.warn(format!("plot `{id}`: {warning}"));
-            let draw = || plot.figure(&id, &inputs[port(plot.table.as_deref())?], &warn);
+            let draw = || -> Result<_> {
+                let port = port(plot.table.as_deref())?;
+                plot.figure(&id, &inputs[port], &warn)
+                    .map_err(|error| NotNumber::locate(error, port, 0))
+            };
             let figure = draw().with_context(|| format!("plot `{id}`"))?;
             fs::create_dir_all(job.out().join("plots"))?;
             fs::write(job.out().join("plots").join(&figure.file), &figure.svg)?;
@@ -127,7 +131,10 @@ impl Run for Report {
             let place = format!("tables[{index}]");
             let port = port(listing.table.as_deref()).context(place.clone())?;
             let warn = |warning: &str| job.warn(format!("{place}: {warning}"));
-            body.extend(listing.blocks(port, &inputs[port], &warn).context(place.clone())?);
+            let blocks = listing.blocks(port, &inputs[port], &warn);
+            body.extend(
+                blocks.map_err(|error| NotNumber::locate(error, port, 0)).context(place.clone())?,
+            );
         }
 
         body.push(Block::Slot(Slot::Provenance));

@@ -2,6 +2,7 @@
 
 mod claims;
 mod report;
+mod stray;
 mod summary;
 
 use std::fs;

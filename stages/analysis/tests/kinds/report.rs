@@ -263,3 +263,35 @@ fn slips_are_found_by_check() {
     );
     assert!(fault(json!({"tables": [{"columns": "los"}]})).starts_with("tables[0].columns"));
 }
+
+#[test]
+fn a_network_has_dots_lines_and_arrows_at_one_scale() {
+    let row = |x: f64, y: f64, end: Option<(f64, f64)>, count: Option<i64>| -> Vec<Cell> {
+        vec![
+            x.into(),
+            y.into(),
+            end.map(|end| end.0).into(),
+            end.map(|end| end.1).into(),
+            count.into(),
+        ]
+    };
+    let rows = vec![
+        row(0.0, 0.0, None, None),
+        row(2.0, 1.0, None, None),
+        row(0.0, 0.0, Some((2.0, 1.0)), None),
+        row(2.0, 1.0, Some((0.0, 1.0)), Some(3)),
+        row(f64::NAN, 0.0, None, None),
+    ];
+    let table = Table { rows, ..Table::new(["x", "y", "u", "v", "count"]) };
+    let with =
+        json!({"type": "network", "x": "x", "y": "y", "ends": ["u", "v"], "highlight": "count"});
+    let done = plot(with, &table);
+    assert_eq!(done.warnings, ["plot `p`: 1 row left out as null or not finite"]);
+    let svg = done.text("plots/p.svg");
+    let (line, arrow) = (corners(&svg, "line-axis"), corners(&svg, "line-text"));
+    assert_eq!(line[1].0 - line[0].0, 2.0 * (line[0].1 - line[1].1));
+    assert_eq!(arrow, [line[1], (line[0].0 + 10.0, line[1].1)]);
+    for (x, y) in line {
+        assert!(svg.contains(&format!("<circle cx=\"{x}\" cy=\"{y}\"")));
+    }
+}

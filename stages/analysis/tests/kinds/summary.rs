@@ -69,10 +69,10 @@ fn slips_are_found_by_check() {
 #[test]
 fn text_values_and_an_empty_match_are_errors() {
     let error =
-        |with| run("table.summary", &with, &[("table", &metrics())]).unwrap_err().to_string();
+        |with| format!("{:#}", run("table.summary", &with, &[("table", &metrics())]).unwrap_err());
     assert_eq!(
         error(json!({"values": "packing"})),
-        "column `packing` must hold numbers, but has \"fixed\""
+        "input `table`: column `packing` must hold numbers, but data row 1 has \"fixed\""
     );
     assert_eq!(
         error(json!({"values": "loss", "where": {"seed": "0"}})),

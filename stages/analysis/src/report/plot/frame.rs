@@ -73,6 +73,13 @@ impl Card {
         self.used += 18.0;
     }
 
+    /// Ends the card with a square that has no axes. `draw` gets its centre and side.
+    pub fn square(mut self, draw: impl FnOnce(&mut Svg, Xy, f64)) -> String {
+        let side = WIDTH - 4.0 * MARGIN;
+        draw(&mut self.svg, (WIDTH / 2.0, self.used + MARGIN + side / 2.0), side);
+        self.svg.finish((WIDTH, self.used + side + 2.0 * MARGIN), &self.title)
+    }
+
     /// Draws the axes, and leaves `spare` room to their right.
     pub fn frame(
         self,

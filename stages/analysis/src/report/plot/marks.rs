@@ -95,7 +95,7 @@ pub fn draw(plot: &Plot, data: &Data) -> String {
                 areas.path(outline.iter().copied(), &pen.ink.tint(0.22));
                 areas.path(outline, &pen.ink.dashed(1.5, pen.dash));
             }
-            Shape::Scatter | Shape::Heatmap => {
+            Shape::Scatter | Shape::Heatmap | Shape::Network => {
                 let (radius, opacity) = if crowd > 500 { (1.8, 0.45) } else { (3.0, 0.7) };
                 visible.for_each(|at| dots.dot(at, radius, &pen.ink.tint(opacity)));
             }

@@ -4,6 +4,7 @@ mod axis;
 mod frame;
 mod heatmap;
 mod marks;
+mod network;
 mod series;
 
 use anyhow::Result;
@@ -52,6 +53,12 @@ pub struct Plot {
     confidence: f64,
     /// Two columns that hold the band's ends already, such as `[low, high]` of a summary.
     bounds: Option<[String; 2]>,
+    /// In a network, the two columns that hold the x and y at which a row's line ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ends: Option<[String; 2]>,
+    /// In a network, a column that makes a line an arrow where it is above 0, and sets its width.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    highlight: Option<String>,
     /// The number of a histogram's bins. By default, from the number of rows.
     #[schemars(range(min = 1, max = 1000))]
     bins: Option<usize>,
@@ -99,6 +106,8 @@ enum Shape {
     Heatmap,
     /// The share of each series' rows in equal bins of x.
     Histogram,
+    /// A line for each row that has `ends`, and a dot for each other row, with no axes.
+    Network,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -141,6 +150,7 @@ impl Plot {
             Shape::Scatter => format!("{y} against {x}"),
             Shape::Heatmap => format!("{} by {x} and {y}", self.color.concat()),
             Shape::Histogram => format!("distribution of {x}"),
+            Shape::Network => "network".to_owned(),
         })
     }
 
@@ -163,10 +173,16 @@ impl Plot {
             refuse(unreachable, field, "a logarithmic axis must stay above 0")?;
         }
         let bounds = self.bounds.as_ref().map_or(&[][..], |bounds| bounds);
+        let ends = self.ends.as_ref().map_or(&[][..], |ends| ends);
         let x = std::slice::from_ref(&self.x);
-        for (field, columns) in
-            [("x", x), ("y", &self.y), ("color", &self.color), ("bounds", bounds)]
-        {
+        for (field, columns) in [
+            ("x", x),
+            ("y", &self.y),
+            ("color", &self.color),
+            ("bounds", bounds),
+            ("ends", ends),
+            ("highlight", self.highlight.as_slice()),
+        ] {
             columns.iter().try_for_each(|name| inputs.require_column(port, name, [field]))?;
         }
         self.filter.check(inputs, port)
@@ -174,12 +190,14 @@ impl Plot {
 
     /// Refuses what the type of plot lacks, or would ignore.
     fn check_shape(&self) -> Result<(), ParamError> {
-        use Shape::{Bar, Heatmap, Histogram, Line, Scatter};
+        use Shape::{Bar, Heatmap, Histogram, Line, Network, Scatter};
         refuse(self.shape != Histogram && self.y.is_empty(), "y", "name the column to plot")?;
         if self.shape == Heatmap {
             refuse(self.y.len() > 1, "y", "a heat map has one column on each axis")?;
             refuse(self.color.len() != 1, "color", "name the one column that the cells show")?;
         }
+        refuse(self.shape == Network && self.y.len() > 1, "y", "a network has one `y` column")?;
+        refuse(self.highlight.is_some() && self.ends.is_none(), "highlight", "needs `ends`")?;
         refuse(self.bounds.is_some() && self.y.len() > 1, "bounds", "fits only one `y` column")?;
         refuse(
             self.bounds.is_some() && self.band != Band::Interval,
@@ -187,8 +205,9 @@ impl Plot {
             "`bounds` sets it already",
         )?;
         let (numeric_x, numeric_y) = ([Line, Scatter, Histogram], [Line, Scatter, Histogram, Bar]);
-        let options: [(&str, bool, &[Shape]); 11] = [
-            ("y", !self.y.is_empty(), &[Line, Bar, Scatter, Heatmap]),
+        let options: [(&str, bool, &[Shape]); 12] = [
+            ("y", !self.y.is_empty(), &[Line, Bar, Scatter, Heatmap, Network]),
+            ("ends", self.ends.is_some(), &[Network]),
             ("band", self.band != Band::Interval, &[Line, Bar]),
             ("bounds", self.bounds.is_some(), &[Line, Bar]),
             ("bins", self.bins.is_some(), &[Histogram]),
@@ -214,16 +233,22 @@ impl Plot {
     /// reach the epoch that it names.
     pub fn figure(&self, id: &str, table: &Table, warn: &dyn Fn(&str)) -> Result<Figure> {
         let (rows, complaint) = self.filter.select(table)?;
-        let data = Data::of(self, table, &rows)?;
-        let svg = match self.shape {
-            _ if data.series.is_empty() => frame::empty(&self.title()),
-            Shape::Heatmap => heatmap::draw(self, &data),
-            _ => marks::draw(self, &data),
+        let (svg, method, left_out) = if self.shape == Shape::Network {
+            let (svg, left_out) = network::draw(self, table, &rows)?;
+            (svg, None, left_out)
+        } else {
+            let data = Data::of(self, table, &rows)?;
+            let svg = match self.shape {
+                _ if data.series.is_empty() => frame::empty(&self.title()),
+                Shape::Heatmap => heatmap::draw(self, &data),
+                _ => marks::draw(self, &data),
+            };
+            (svg, data.method, data.left_out)
         };
         let mut caption = vec![self.caption.trim().to_owned()];
         caption.extend((!self.filter.is_empty()).then(|| format!("Where {}.", self.filter)));
-        caption.extend(data.method);
-        for fault in complaint.iter().chain(&data.left_out) {
+        caption.extend(method);
+        for fault in complaint.iter().chain(&left_out) {
             warn(fault);
             caption.push(format!("Note: {fault}."));
         }

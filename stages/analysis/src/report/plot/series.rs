@@ -8,7 +8,7 @@ use waymark_table::{Cell, Table};
 use super::marks::PALETTE;
 use super::{Band, Plot, Shape};
 use crate::stats::Sample;
-use crate::tables::{finite, pick, positions, telling_column};
+use crate::tables::{finite, pick, positions, refuse_slip, telling_column};
 use crate::words::{count, label, percent};
 
 /// Lines outnumber colours, since they have dashes too.
@@ -91,6 +91,9 @@ impl Data {
             Shape::Histogram => false,
             _ => !scaled && rows.iter().any(|row| matches!(row[x], Cell::Text(_) | Cell::Bool(_))),
         };
+        if discrete && matches!(plot.shape, Shape::Line | Shape::Scatter) {
+            refuse_slip(table, x)?;
+        }
         let categories = discrete.then(|| ranks(rows.iter().map(|row| pick(row, &[x]))));
         let found = categories.as_ref().map_or(0, BTreeMap::len);
         ensure!(
@@ -105,13 +108,13 @@ impl Data {
         for &row in rows {
             let x = match &categories {
                 Some(categories) => Some(categories[&row[x..=x]] as f64),
-                None => finite(&row[x], &plot.x)?.filter(|x| !plot.x_log || *x > 0.0),
+                None => finite(&row[x], table, x)?.filter(|x| !plot.x_log || *x > 0.0),
             };
             let rank = group_ranks[&pick(row, &group_at)];
             for (column, &at) in value_at.iter().enumerate() {
                 // A zero counts in its mean even on a log axis, or the mean would be too high.
                 let drawable = |y: &f64| !(log_values && plot.shape == Shape::Scatter) || *y > 0.0;
-                match x.zip(finite(&row[at], &values[column])?.filter(drawable)) {
+                match x.zip(finite(&row[at], table, at)?.filter(drawable)) {
                     Some((x, y)) => {
                         readings.entry((rank, column)).or_default().push(Reading { x, y, row })
                     }
@@ -240,7 +243,7 @@ fn means(
                         group.len() == 1,
                         "`bounds` needs one row a point; narrow `where` or add `color`"
                     );
-                    let end = |at: usize| finite(&group[0].row[at], &table.columns[at]);
+                    let end = |at: usize| finite(&group[0].row[at], table, at);
                     end(low)?.zip(end(high)?)
                 }
                 (_, Band::Interval) => sample.interval(plot.confidence),
