@@ -2,6 +2,7 @@
 //!
 //! Other stage crates read and write the `graph` folder through [`Graph`].
 
+mod anatomy;
 mod folder;
 mod generate;
 mod graph;
@@ -22,7 +23,13 @@ pub fn register(registry: &mut waymark_kind::Registry) {
         .add::<leiden::Leiden>()
         .add::<paths::Shortest>()
         .add::<paths::Split>()
-        .add::<paths::Score>();
+        .add::<paths::Score>()
+        .add::<anatomy::Anatomy>()
+        .add::<anatomy::Bias>()
+        .add::<anatomy::Bounds>()
+        .add::<anatomy::Layout>()
+        .add::<anatomy::Mixture>()
+        .add::<anatomy::Prefixes>();
 }
 
 /// The generator for one purpose of a seed, so that the draws of one never shift another's.

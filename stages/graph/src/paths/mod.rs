@@ -8,9 +8,11 @@ mod shortest;
 mod split;
 mod walk;
 
+pub use rows::for_each_path;
 pub use score::Score;
 pub use shortest::Shortest;
 pub use split::Split;
+pub use walk::Walk;
 
 /// The word that ends an answer.
 const END: &str = "END";

@@ -38,6 +38,11 @@ impl Walk {
         Self { words, terminated: output.split_whitespace().any(|word| word == END) }
     }
 
+    /// The first word, if it is a node.
+    pub fn first(&self) -> Option<u32> {
+        self.words.first().copied().flatten()
+    }
+
     /// Each two nodes that follow one another.
     pub fn steps(&self) -> impl Iterator<Item = (u32, u32)> {
         self.words.windows(2).filter_map(|pair| pair[0].zip(pair[1]))

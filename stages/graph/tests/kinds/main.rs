@@ -1,8 +1,10 @@
 //! The graph kinds, run as the engine runs them.
 
+mod anatomy;
 mod generate;
 mod leiden;
 mod load;
+mod mixture;
 mod score;
 mod shortest;
 mod split;

@@ -1,0 +1,146 @@
+//! The `paths.bias` kind.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, Port, Run, TABLE};
+use waymark_table::{Cell, batches, cells};
+
+use super::{
+    Checkpoint, EPOCH, Mean, STEP, degree_scores, difference, for_each_batch, pairs_of, write,
+};
+use crate::folder::column;
+use crate::{GRAPH, Graph};
+
+const GROUPS: [&str; 6] = [
+    "reverse_edge",
+    "reverse_trained",
+    "low_degree_source",
+    "high_degree_source",
+    "low_degree_target",
+    "high_degree_target",
+];
+
+/// Measures reversal and degree bias: accuracy on groups of queries, beside that on like queries.
+///
+/// Queries are alike if they have as many hops, and their pair is in training for both or neither.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Bias {
+    /// The standard deviations from the mean at which a degree is low or high. A source's
+    /// out-degree counts, and a target's in-degree.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    degree_z: f64,
+}
+
+impl Default for Bias {
+    fn default() -> Self {
+        Self { degree_z: 1.0 }
+    }
+}
+
+impl Kind for Bias {
+    const NAME: &'static str = "paths.bias";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("graph", GRAPH, "The graph."),
+        Port::new("scores", TABLE, "The scores.parquet of `paths.score`.")
+            .needs(&["source", "target", "hops", "correct"]),
+        Port::new("train", TABLE, "The paths that the model was trained on.")
+            .needs(&["source", "target"]),
+    ];
+    const OUTPUTS: &'static [Output] = &[Output::table(
+        "bias.parquet",
+        "One row a checkpoint and group of queries. A mean of nothing is null.",
+        &[
+            EPOCH,
+            STEP,
+            (
+                "group",
+                "`reverse_edge` (an edge leads from target to source, and none back), \
+                 `reverse_trained` (training has that pair, and not the query's), \
+                 `low_degree_source`, `high_degree_source`, `low_degree_target` or \
+                 `high_degree_target`.",
+            ),
+            ("n", "The generations in the group."),
+            ("observed", "The share of them that are correct."),
+            ("chance", "The share expected if membership were shuffled among like queries."),
+            ("over_chance", "`observed` - `chance`."),
+        ],
+    )];
+}
+
+/// The accuracy of like queries: of all, and of those in each group.
+#[derive(Default)]
+struct Stratum {
+    all: Mean,
+    groups: [Mean; GROUPS.len()],
+}
+
+impl Run for Bias {
+    fn run(&self, job: &Job) -> Result<()> {
+        let graph = Graph::read(job.input("graph")?)?;
+        let successors = graph.successors();
+        let (leaving, entering) =
+            (degree_scores(&successors), degree_scores(&graph.predecessors()));
+        let mut trained = HashSet::new();
+        for batch in batches(job.input("train")?, &["source", "target"])? {
+            trained.extend(pairs_of(&graph, &batch?)?);
+        }
+
+        let mut strata = BTreeMap::<Checkpoint, BTreeMap<(Cell, bool), Stratum>>::new();
+        for_each_batch(job, "scores", |batch, checkpoints| {
+            let facts =
+                cells(column(batch, "hops")?)?.into_iter().zip(cells(column(batch, "correct")?)?);
+            let queries = checkpoints.into_iter().zip(pairs_of(&graph, batch)?);
+            for ((checkpoint, (source, target)), (hops, correct)) in queries.zip(facts) {
+                let Cell::Bool(correct) = correct else {
+                    bail!("`correct` must be true or false, but has `{correct}`")
+                };
+                let seen = trained.contains(&(source, target));
+                let (out, into) = (leaving[source as usize], entering[target as usize]);
+                let member = [
+                    successors.contains_edge(target, source)
+                        && !successors.contains_edge(source, target),
+                    !seen && trained.contains(&(target, source)),
+                    out <= -self.degree_z,
+                    out >= self.degree_z,
+                    into <= -self.degree_z,
+                    into >= self.degree_z,
+                ];
+                let stratum =
+                    strata.entry(checkpoint).or_default().entry((hops, seen)).or_default();
+                stratum.all.add(Some(correct.into()), 1.0);
+                for (group, member) in stratum.groups.iter_mut().zip(member) {
+                    group.add(member.then_some(correct.into()), 1.0);
+                }
+            }
+            Ok(())
+        })?;
+        ensure!(!strata.is_empty(), "input `scores` has no rows");
+
+        let mut rows = Vec::new();
+        for (checkpoint, strata) in &strata {
+            for (index, name) in GROUPS.into_iter().enumerate() {
+                let (mut observed, mut chance) = (Mean::default(), Mean::default());
+                for Stratum { all, groups } in strata.values() {
+                    observed.add(groups[index].value(), groups[index].weight);
+                    chance.add(all.value(), groups[index].weight);
+                }
+                let (n, observed, chance) =
+                    (observed.weight as u64, observed.value(), chance.value());
+                let figures = [
+                    name.into(),
+                    n.into(),
+                    observed.into(),
+                    chance.into(),
+                    difference(observed, chance),
+                ];
+                rows.push([&checkpoint[..], &figures].concat());
+            }
+        }
+        write(job, &Self::OUTPUTS[0], rows)
+    }
+}

@@ -1,0 +1,213 @@
+//! The `paths.anatomy` kind.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, Port, Run, TABLE};
+use waymark_table::{Cell, cells};
+
+use super::{
+    COMMUNITIES, Checkpoint, EPOCH, Mean, Pair, STEP, degree_scores, difference, for_each_batch,
+    graph_with_communities, pairs_of, write,
+};
+use crate::folder::column;
+use crate::paths::Walk;
+use crate::search::{Search, UNREACHED};
+use crate::{GRAPH, Graph};
+
+/// In the order of [`traits_from`]. The last is the span, which is shown as a ratio.
+const MEASURES: [&str; 13] = [
+    "repeat",
+    "hops_2",
+    "hops_3",
+    "hops_4",
+    "hops_5",
+    "other",
+    "source_degree",
+    "target_degree",
+    "skipped_degree",
+    "crosses",
+    "bypasses_bridge",
+    "reversed",
+    "uncompressed_ratio",
+];
+const SOURCE_DEGREE: usize = 6;
+const SPAN: usize = 12;
+
+type Traits = [Option<f64>; MEASURES.len()];
+type Means = [Mean; MEASURES.len()];
+
+/// Describes the false edges in generated paths, each measure beside its chance level.
+///
+/// A false edge counts as often as it is taken. Chance levels are exact means over every ordered
+/// pair of nodes that is not an edge, so the time grows as nodes x (nodes + edges).
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Anatomy {}
+
+impl Kind for Anatomy {
+    const NAME: &'static str = "paths.anatomy";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("graph", GRAPH, "The graph that the paths should follow."),
+        Port::new("generations", TABLE, "The model's answers to the prompts of `paths.split`.")
+            .needs(&["source", "target", "output"]),
+        COMMUNITIES,
+    ];
+    const OUTPUTS: &'static [Output] = &[Output::table(
+        "anatomy.parquet",
+        "One row a checkpoint and measure. A mean of nothing is null.",
+        &[
+            EPOCH,
+            STEP,
+            (
+                "measure",
+                "`repeat`, `hops_2` to `hops_5`, `other`, `source_degree`, `target_degree`, \
+                 `skipped_degree`, `crosses`, `bypasses_bridge`, `reversed` or \
+                 `uncompressed_ratio`.",
+            ),
+            ("n", "The false edges for which the measure is defined."),
+            ("observed", "Its value on them."),
+            ("chance", "Its value if each were a non-edge drawn uniformly."),
+            (
+                "matched",
+                "Its value if each kept its source and had its target drawn anew. For \
+                 `source_degree`, the mean over all steps, true or false.",
+            ),
+            ("over_chance", "`observed` - `chance`."),
+            ("over_matched", "`observed` - `matched`."),
+        ],
+    )];
+}
+
+impl Run for Anatomy {
+    fn run(&self, job: &Job) -> Result<()> {
+        let graph = graph_with_communities(job)?;
+        let mut steps = BTreeMap::<Checkpoint, BTreeMap<Pair, u64>>::new();
+        for_each_batch(job, "generations", |batch, checkpoints| {
+            pairs_of(&graph, batch)?;
+            for (checkpoint, output) in
+                checkpoints.into_iter().zip(cells(column(batch, "output")?)?)
+            {
+                let taken = steps.entry(checkpoint).or_default();
+                let walk = Walk::parse(&output.to_string(), graph.names.len());
+                walk.steps().for_each(|step| *taken.entry(step).or_default() += 1);
+            }
+            Ok(())
+        })?;
+        ensure!(!steps.is_empty(), "input `generations` has no rows");
+        write(job, &Self::OUTPUTS[0], dissect(&graph, &steps))
+    }
+}
+
+/// The measures of a step from `source` to each node, or none where that step is an edge.
+fn traits_from(
+    graph: &Graph,
+    search: &mut Search,
+    scores: &[f64],
+    source: u32,
+) -> Vec<Option<Traits>> {
+    let (size, start, labels) = (scores.len(), source as usize, &graph.communities);
+    // For the shortest paths to each node: their number, the summed scores of the nodes that they
+    // skip, and whether one of them keeps within a community.
+    let (mut paths, mut skipped, mut within) =
+        (vec![0.0; size], vec![0.0; size], vec![false; size]);
+    (paths[start], within[start]) = (1.0, true);
+    search.run(source, u32::MAX, |from, to| {
+        let (from, to) = (from as usize, to as usize);
+        paths[to] += paths[from];
+        skipped[to] += skipped[from] + if from == start { 0.0 } else { paths[from] * scores[from] };
+        within[to] |= within[from] && labels[from] == labels[to];
+    });
+    let traits = |end: usize| {
+        let hops = search.distance[end];
+        let span = (hops != 0 && hops != UNREACHED).then_some(f64::from(hops));
+        let crosses = labels[start].zip(labels[end]).map(|(a, b)| f64::from(a != b));
+        let flag = |holds: bool| Some(f64::from(holds));
+        (hops != 1).then(|| {
+            [
+                flag(hops == 0),
+                flag(hops == 2),
+                flag(hops == 3),
+                flag(hops == 4),
+                flag(hops == 5),
+                flag(hops > 5),
+                Some(scores[start]),
+                Some(scores[end]),
+                span.map(|span| skipped[end] / paths[end] / (span - 1.0)),
+                crosses,
+                crosses.and(span).map(|_| f64::from(!within[end])),
+                flag(search.successors.contains_edge(end as u32, source)),
+                span,
+            ]
+        })
+    };
+    (0..size).map(traits).collect()
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    observed: Means,
+    matched: Means,
+    every_source: Mean,
+    true_steps: f64,
+}
+
+fn dissect(graph: &Graph, steps: &BTreeMap<Checkpoint, BTreeMap<Pair, u64>>) -> Vec<Vec<Cell>> {
+    let successors = graph.successors();
+    let (scores, mut search) = (degree_scores(&successors), Search::new(&successors));
+    let (mut chance, mut tallies) = (Means::default(), vec![Tally::default(); steps.len()]);
+    for source in 0..scores.len() as u32 {
+        let traits = traits_from(graph, &mut search, &scores, source);
+        let mut local = Means::default();
+        for non_edge in traits.iter().flatten() {
+            for (index, value) in non_edge.iter().enumerate() {
+                local[index].add(*value, 1.0);
+                chance[index].add(*value, 1.0);
+            }
+        }
+        for (taken, tally) in steps.values().zip(&mut tallies) {
+            for (&(_, target), &count) in taken.range((source, 0)..=(source, u32::MAX)) {
+                let count = count as f64;
+                tally.every_source.add(Some(scores[source as usize]), count);
+                let Some(false_edge) = &traits[target as usize] else {
+                    tally.true_steps += count;
+                    continue;
+                };
+                for (index, value) in false_edge.iter().enumerate() {
+                    tally.observed[index].add(*value, count);
+                    tally.matched[index].add(value.and(local[index].value()), count);
+                }
+            }
+        }
+    }
+
+    let mut rows = Vec::new();
+    for (checkpoint, mut tally) in steps.keys().zip(tallies) {
+        tally.matched[SOURCE_DEGREE] = tally.every_source;
+        for (index, name) in MEASURES.into_iter().enumerate() {
+            let n = tally.observed[index].weight;
+            let shown = |means: &Means| match (index, means[index].value()) {
+                (SPAN, span) => {
+                    let spanned = tally.true_steps + n * span.unwrap_or(0.0);
+                    (spanned > 0.0).then(|| (tally.true_steps + n) / spanned)
+                }
+                (_, value) => value,
+            };
+            let [observed, chance, matched] = [&tally.observed, &chance, &tally.matched].map(shown);
+            let figures = [
+                name.into(),
+                (n as u64).into(),
+                observed.into(),
+                chance.into(),
+                matched.into(),
+                difference(observed, chance),
+                difference(observed, matched),
+            ];
+            rows.push([&checkpoint[..], &figures].concat());
+        }
+    }
+    rows
+}

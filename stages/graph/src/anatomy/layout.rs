@@ -1,0 +1,170 @@
+//! The `graph.layout` kind.
+
+use std::collections::BTreeMap;
+use std::f64::consts::{PI, TAU};
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, Port, Run, TABLE};
+use waymark_table::{Cell, cells};
+
+use super::{
+    COMMUNITIES, Checkpoint, Pair, for_each_batch, graph_with_communities, pairs_of, write,
+};
+use crate::{GRAPH, Graph};
+
+/// More communities than this fill a disc, as a ring would leave each too little room.
+const MOST_IN_RING: usize = 20;
+
+/// Places a graph's nodes by community, for a report's `network` plot, with other edges on top.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Layout {
+    /// The epoch whose overlay is drawn. Left out, the last that it lists.
+    epoch: Option<u32>,
+    /// The most edges of the overlay to draw, those with the highest counts.
+    top: usize,
+    /// The most edges of the graph to draw, as an even sample.
+    max_edges: usize,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { epoch: None, top: 40, max_edges: 2000 }
+    }
+}
+
+impl Kind for Layout {
+    const NAME: &'static str = "graph.layout";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("graph", GRAPH, "The graph."),
+        Port::new(
+            "overlay",
+            TABLE,
+            "Edges to draw on top, perhaps with `count` and `epoch`. Self-loops are left out.",
+        )
+        .needs(&["source", "target"])
+        .optional(),
+        COMMUNITIES,
+    ];
+    const OUTPUTS: &'static [Output] = &[Output::table(
+        "layout.parquet",
+        "One row a node, then one an edge, then one an edge of the overlay.",
+        &[
+            ("layer", "`node`, `edge` or `overlay`."),
+            ("source", "The node, or the one that the edge leaves."),
+            ("target", "The node that the edge enters."),
+            ("community", "The community of `source`."),
+            ("x", "The place of `source`, across."),
+            ("y", "Its place, up."),
+            ("x_end", "The place of `target`, across."),
+            ("y_end", "Its place, up."),
+            ("count", "The count of an edge of the overlay; null in the other layers."),
+        ],
+    )];
+}
+
+impl Run for Layout {
+    fn run(&self, job: &Job) -> Result<()> {
+        let graph = graph_with_communities(job)?;
+        let places = places(&graph);
+        let row =
+            |layer: &str, source: u32, target: Option<u32>, count: Option<i64>| -> Vec<Cell> {
+                let (x, y) = places[source as usize];
+                let (x_end, y_end) = target.map(|target| places[target as usize]).unzip();
+                vec![
+                    layer.into(),
+                    source.into(),
+                    target.into(),
+                    graph.communities[source as usize].into(),
+                    x.into(),
+                    y.into(),
+                    x_end.into(),
+                    y_end.into(),
+                    count.into(),
+                ]
+            };
+        let mut rows: Vec<_> =
+            (0..places.len() as u32).map(|node| row("node", node, None, None)).collect();
+        let shown = graph.edges.len().min(self.max_edges);
+        for edge in (0..shown).map(|index| graph.edges[index * graph.edges.len() / shown]) {
+            rows.push(row("edge", edge.source, Some(edge.target), None));
+        }
+        if job.optional_input("overlay").is_some() {
+            for ((source, target), count) in self.overlay(job, &graph)? {
+                rows.push(row("overlay", source, Some(target), Some(count)));
+            }
+        }
+        write(job, &Self::OUTPUTS[0], rows)
+    }
+}
+
+impl Layout {
+    fn overlay(&self, job: &Job, graph: &Graph) -> Result<Vec<(Pair, i64)>> {
+        let mut listed = BTreeMap::<Checkpoint, BTreeMap<Pair, i64>>::new();
+        for_each_batch(job, "overlay", |batch, checkpoints| {
+            let counts = batch.column_by_name("count").map(|array| cells(array)).transpose()?;
+            let counts = counts.unwrap_or_else(|| vec![Cell::Int(1); batch.num_rows()]);
+            for ((checkpoint, pair), count) in
+                checkpoints.into_iter().zip(pairs_of(graph, batch)?).zip(counts)
+            {
+                let whole = count.as_f64().filter(|count| count.fract() == 0.0);
+                let whole = whole.with_context(|| {
+                    format!("`count` must hold whole numbers, but has `{count}`")
+                })?;
+                *listed.entry(checkpoint).or_default().entry(pair).or_default() += whole as i64;
+            }
+            Ok(())
+        })?;
+        listed.retain(|checkpoint, _| {
+            self.epoch.is_none_or(|epoch| checkpoint[0] == Cell::from(epoch))
+        });
+        let Some((_, edges)) = listed.pop_last() else {
+            let when = self.epoch.map(|epoch| format!(" at epoch {epoch}")).unwrap_or_default();
+            job.warn(format!("input `overlay` has no edge{when}"));
+            return Ok(Vec::new());
+        };
+        let mut edges: Vec<_> =
+            edges.into_iter().filter(|((source, target), _)| source != target).collect();
+        edges.sort_by_key(|(_, count)| -count);
+        edges.truncate(self.top);
+        Ok(edges)
+    }
+}
+
+/// Place `index` of `count`, spread evenly over the unit disc as a sunflower's seeds are.
+fn sunflower(index: usize, count: usize) -> (f64, f64) {
+    let radius = ((index as f64 + 0.5) / count as f64).sqrt();
+    let angle = index as f64 * PI * (3.0 - 5f64.sqrt());
+    (radius * angle.cos(), radius * angle.sin())
+}
+
+/// Each node's place, in a disc that is its community's alone.
+fn places(graph: &Graph) -> Vec<(f64, f64)> {
+    let mut groups = BTreeMap::<_, Vec<usize>>::new();
+    graph
+        .communities
+        .iter()
+        .enumerate()
+        .for_each(|(node, label)| groups.entry(label).or_default().push(node));
+    let (count, largest) = (groups.len(), groups.values().map(Vec::len).max().unwrap_or(1));
+    let mut places = vec![(0.0, 0.0); graph.names.len()];
+    for (index, members) in groups.values().enumerate() {
+        let angle = TAU * index as f64 / count as f64;
+        let (centre, room) = match count {
+            1 => ((0.0, 0.0), 1.0),
+            2..=MOST_IN_RING => ((angle.sin(), angle.cos()), 0.7 * (PI / count as f64).sin()),
+            _ => (sunflower(index, count), 0.6 / (count as f64).sqrt()),
+        };
+        let room = room * (members.len() as f64 / largest as f64).sqrt();
+        for (rank, node) in members.iter().enumerate() {
+            let (x, y) = sunflower(rank, members.len());
+            // Rounded, since sines differ in their last bits between platforms.
+            let round = |value: f64| (value * 1e6).round() / 1e6 + 0.0;
+            places[*node] = (round(centre.0 + room * x), round(centre.1 + room * y));
+        }
+    }
+    places
+}

@@ -1,0 +1,148 @@
+//! What a model's errors on the path task look like, beside chance and beside theory.
+
+mod bias;
+mod bounds;
+mod false_edges;
+mod layout;
+mod mixture;
+mod prefixes;
+mod theory;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::RecordBatch;
+use arrow_schema::DataType;
+use waymark_kind::{Job, Output, Port, TABLE};
+use waymark_table::{Cell, Table, Writer, batch, batches, cells, to_array};
+
+pub use self::{
+    bias::Bias, bounds::Bounds, false_edges::Anatomy, layout::Layout, mixture::Mixture,
+    prefixes::Prefixes,
+};
+use crate::Graph;
+use crate::folder::{column, node_column};
+use crate::search::Successors;
+
+const EPOCH: (&str, &str) = ("epoch", "The checkpoint's epoch, or null if the input has none.");
+const STEP: (&str, &str) = ("step", "The checkpoint's step, likewise.");
+const COMMUNITIES: Port =
+    Port::new("communities", TABLE, "Communities to use in place of the graph's own.")
+        .needs(&["node", "community"])
+        .optional();
+
+/// An epoch and a step.
+type Checkpoint = [Cell; 2];
+type Pair = (u32, u32);
+
+/// Streams the table on `port` to `visit`, with the checkpoint of each row.
+fn for_each_batch(
+    job: &Job,
+    port: &str,
+    mut visit: impl FnMut(&RecordBatch, Vec<Checkpoint>) -> Result<()>,
+) -> Result<()> {
+    let mut read = |file: &Path| -> Result<()> {
+        for batch in batches(file, &[])? {
+            let batch = batch?;
+            let optional = |name: &str| match batch.column_by_name(name) {
+                Some(array) => cells(array),
+                None => Ok(vec![Cell::Null; batch.num_rows()]),
+            };
+            let checkpoints = optional(EPOCH.0)?.into_iter().zip(optional(STEP.0)?);
+            visit(&batch, checkpoints.map(Into::into).collect())?;
+        }
+        Ok(())
+    };
+    read(job.input(port)?).with_context(|| format!("input `{port}`"))
+}
+
+/// The column `name`, as nodes of `graph`.
+fn nodes_of(graph: &Graph, batch: &RecordBatch, name: &str) -> Result<Vec<u32>> {
+    let (nodes, size) = (node_column(batch, name)?, graph.names.len());
+    let greatest = nodes.iter().copied().max().unwrap_or(0);
+    ensure!(
+        (greatest as usize) < size,
+        "`{name}` holds node {greatest}, but the graph has {size} nodes; is it the same graph?"
+    );
+    Ok(nodes)
+}
+
+/// Each row's `source` and `target`.
+fn pairs_of(graph: &Graph, batch: &RecordBatch) -> Result<Vec<Pair>> {
+    let sources = nodes_of(graph, batch, "source")?;
+    Ok(sources.into_iter().zip(nodes_of(graph, batch, "target")?).collect())
+}
+
+/// The graph, with the communities on [`COMMUNITIES`] if that is connected.
+fn graph_with_communities(job: &Job) -> Result<Graph> {
+    let mut graph = Graph::read(job.input("graph")?)?;
+    if job.optional_input(COMMUNITIES.name).is_some() {
+        let (mut found, mut numbers) = (vec![None; graph.names.len()], BTreeMap::new());
+        for_each_batch(job, COMMUNITIES.name, |batch, _| {
+            let labels = cells(column(batch, "community")?)?;
+            for (node, label) in nodes_of(&graph, batch, "node")?.into_iter().zip(labels) {
+                let next = numbers.len() as i64;
+                found[node as usize] = match label {
+                    Cell::Null => None,
+                    Cell::Int(number) => Some(number),
+                    label => Some(*numbers.entry(label).or_insert(next)),
+                };
+            }
+            Ok(())
+        })?;
+        graph.communities = found;
+    }
+    Ok(graph)
+}
+
+/// Each node's degree, in standard deviations from the mean. All are 0 in a regular graph.
+fn degree_scores(adjacency: &Successors) -> Vec<f64> {
+    let count = adjacency.node_count();
+    let degrees = || (0..count as u32).map(|node| adjacency.out_degree(node) as f64);
+    let mean = degrees().sum::<f64>() / count as f64;
+    let spread = (degrees().map(|d| (d - mean).powi(2)).sum::<f64>() / count as f64).sqrt();
+    degrees().map(|degree| if spread > 0.0 { (degree - mean) / spread } else { 0.0 }).collect()
+}
+
+/// A weighted mean, in the making.
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    sum: f64,
+    weight: f64,
+}
+
+impl Mean {
+    fn add(&mut self, value: Option<f64>, weight: f64) {
+        if let Some(value) = value {
+            self.sum += value * weight;
+            self.weight += weight;
+        }
+    }
+
+    fn value(self) -> Option<f64> {
+        (self.weight > 0.0).then(|| self.sum / self.weight)
+    }
+}
+
+fn difference(a: Option<f64>, b: Option<f64>) -> Cell {
+    a.zip(b).map(|(a, b)| a - b).into()
+}
+
+/// Writes `output`. A column with no value is typed as it would be with one, so that a sweep
+/// reads as one table.
+fn write(job: &Job, output: &Output, rows: Vec<Vec<Cell>>) -> Result<()> {
+    const WHOLE: [&str; 8] =
+        ["epoch", "step", "community", "count", "source", "target", "hops", "power"];
+    let table = Table { rows, ..Table::new(output.columns.iter().map(|(name, _)| *name)) };
+    let columns = table.columns.iter().enumerate().map(|(index, name)| {
+        let mut array = to_array(table.rows.iter().map(|row| &row[index]))?;
+        if array.data_type().is_null() {
+            let whole = WHOLE.contains(&name.as_str());
+            let blank = if whole { DataType::Int64 } else { DataType::Float64 };
+            array = arrow_array::new_null_array(&blank, array.len());
+        }
+        Ok((name.as_str(), array))
+    });
+    Writer::write_all(job.out().join(output.path), &batch(columns.collect::<Result<Vec<_>>>()?)?)
+}
