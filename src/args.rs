@@ -9,6 +9,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use waymark_engine::{Manifest, Overrides, Plan, RunOptions, Store, UsageError};
 use waymark_kind::Registry;
 
+use crate::layout::say;
+
 /// Runs a study from one YAML file, does no work twice, and reports which claims hold.
 #[derive(Parser)]
 #[command(name = "waymark", version)]
@@ -184,7 +186,9 @@ pub struct Study {
 impl Study {
     pub fn plan(&self, registry: &'static Registry) -> Result<Plan> {
         let overrides = Overrides { profile: self.profile.clone(), set: self.set.clone() };
-        Ok(Plan::expand(Manifest::load(&self.place.file, &overrides)?, registry)?)
+        let plan = Plan::expand(Manifest::load(&self.place.file, &overrides)?, registry)?;
+        plan.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+        Ok(plan)
     }
 }
 

@@ -113,7 +113,9 @@ pub(crate) fn expects_pasting<'a>(
 /// The process that runs a command job.
 pub(crate) fn process(spec: &JobSpec) -> process::Command {
     let mut sh = process::Command::new("/bin/sh");
-    sh.arg("-ec").arg("--").arg(spell(&spec.params["run"])).arg("run");
+    // A job is not in the terminal's foreground. Asking for a password must fail, not stop it.
+    let script = format!("trap '' TTIN TTOU; {}", spell(&spec.params["run"]));
+    sh.args(["-ec", &script, "run"]);
     // Left over from an outer shell, these would stand in for a deleted parameter or input.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("IN_") || name.starts_with("WITH_")) {

@@ -75,19 +75,24 @@ impl Tree {
         Digest::of("waymark tree", self)
     }
 
+    /// The file or subfolder at `path`, then all below it. With no path, that is the top folder,
+    /// whose name is empty, and everything.
+    pub fn part<'a>(
+        &'a self,
+        path: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a str, &'a Option<FileInfo>)> {
+        let own = path.map_or(Some(("", &None)), |path| Some((path, self.0.get(path)?)));
+        let prefix = path.map(|path| format!("{path}/")).unwrap_or_default();
+        let below =
+            self.0.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix));
+        own.into_iter().chain(below.map(|(name, info)| (name.as_str(), info)))
+    }
+
     /// The hash of the file or subfolder at `path`, which is the same wherever else it may lie.
     pub fn digest_at(&self, path: &str) -> Option<Digest> {
-        Some(match self.0.get(path)? {
-            Some(file) => file.hash,
-            None => {
-                let prefix = format!("{path}/");
-                let below = self.0.range(prefix.clone()..);
-                let below = below.map_while(|(name, info)| {
-                    Some((name.strip_prefix(&prefix)?.to_owned(), *info))
-                });
-                Self(below.collect()).digest()
-            }
-        })
+        let below = self.part(Some(path)).skip(1);
+        let below = below.map(|(name, info)| (name[path.len() + 1..].to_owned(), *info));
+        Some(self.0.get(path)?.map_or_else(|| Self(below.collect()).digest(), |file| file.hash))
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &FileInfo)> {

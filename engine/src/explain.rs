@@ -90,17 +90,28 @@ pub fn explain(plan: &Plan, store: &Store, options: &RunOptions) -> Result<(Vec<
     let seconds = estimates(plan, store, &survey, &last);
 
     let (mut forecasts, mut first_with_key) = (Vec::new(), HashMap::new());
+    let mut new = vec![false; plan.jobs.len()];
     let (mut work, mut weights) = (0.0, vec![0.0; plan.jobs.len()]);
     for job in (0..plan.jobs.len()).filter(|job| needed[*job]) {
         let state = &survey.states[job];
         let twin = state.key().map_or(job, |key| *first_with_key.entry(key).or_insert(job));
-        let (outlook, reasons) = match state {
+        let (mut outlook, mut reasons) = match state {
             State::Cached { .. } => (Outlook::Cached, Vec::new()),
             _ if twin != job && !forced[job] => {
                 (Outlook::Cached, vec![Reason::SameAs(plan.jobs[twin].name.clone())])
             }
             _ => reasons(plan, store, &survey, &last, job, forced[job]),
         };
+        // A new name may be a renamed job, unless it reads one that is really new.
+        if reasons.first() == Some(&Reason::New) {
+            match state {
+                State::Waiting { on } if !plan.jobs[job].parents().any(|parent| new[parent]) => {
+                    outlook = Outlook::MayRun;
+                    reasons.push(Reason::Waits(plan.jobs[*on].name.clone()));
+                }
+                _ => new[job] = true,
+            }
+        }
         let seconds = seconds[job].filter(|_| outlook != Outlook::Cached);
         weights[job] = seconds.unwrap_or(0.0);
         work += weights[job]

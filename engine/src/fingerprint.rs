@@ -29,6 +29,7 @@ pub(crate) struct Signature {
     size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
+    mode_and_links: (u32, u64),
 }
 
 impl Signature {
@@ -39,6 +40,7 @@ impl Signature {
             size: meta.len(),
             modified: (meta.mtime(), meta.mtime_nsec()),
             changed: (meta.ctime(), meta.ctime_nsec()),
+            mode_and_links: (meta.mode(), meta.nlink()),
         }
     }
 
@@ -70,6 +72,19 @@ pub(crate) struct Fingerprint {
     pub tree: Tree,
     /// Each file's signature, which tells an edit that was undone from no edit.
     pub signatures: Vec<Signature>,
+}
+
+impl Fingerprint {
+    /// Whether no file was written to since `before`, not even to be put back as it was. A change
+    /// time that moved counts as a write, unless a new mode or link explains it.
+    pub fn is_unwritten_since(&self, before: &Self) -> bool {
+        let same = |(now, then): (&Signature, &Signature)| {
+            let excused =
+                Signature { changed: now.changed, mode_and_links: now.mode_and_links, ..*then };
+            now == then || (now.mode_and_links != then.mode_and_links && *now == excused)
+        };
+        self.digest == before.digest && self.signatures.iter().zip(&before.signatures).all(same)
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -130,7 +145,10 @@ impl Fingerprinter {
                 ancestors.push(identity);
                 self.walk(&path, &format!("{name}/"), ancestors, tree, signatures)?;
                 ancestors.pop();
-                tree.0.insert(name, None);
+                // `results/` appears with the first run, and counts only by what else it holds.
+                if !self.ignore.iter().flatten().any(|ignored| ignored.starts_with(&path)) {
+                    tree.0.insert(name, None);
+                }
             } else {
                 signatures.push(Signature::of(&meta));
                 tree.0.insert(name, Some(self.file(&path, &meta)?));
@@ -139,7 +157,7 @@ impl Fingerprinter {
         Ok(())
     }
 
-    fn file(&self, path: &Path, meta: &Metadata) -> Result<FileInfo> {
+    pub fn file(&self, path: &Path, meta: &Metadata) -> Result<FileInfo> {
         ensure!(meta.is_file(), "{} is not a regular file", path.display());
         let hash = match self.memory.as_ref().filter(|_| meta.len() >= REMEMBER_FROM) {
             Some(memory) => remembering(memory, path, Signature::of(meta)),

@@ -94,7 +94,7 @@ impl Survey {
 
 /// Hashes a user's inputs. A folder that holds the study does not count what the study writes.
 pub(crate) fn user_files(plan: &Plan, store: &Store) -> Fingerprinter {
-    let ignore = vec![store.root().to_owned(), plan.manifest.folder().join("results")];
+    let ignore = vec![store.root().to_owned(), plan.manifest.results()];
     Fingerprinter { ignore: Some(ignore), ..store.fingerprinter() }
 }
 
@@ -131,7 +131,7 @@ pub(crate) fn material(
 }
 
 /// The hash of `file` among the outputs of `job`, or of them all.
-pub(crate) fn part(plan: &Plan, job: JobId, record: &Record, file: Option<&str>) -> Result<Digest> {
+fn part(plan: &Plan, job: JobId, record: &Record, file: Option<&str>) -> Result<Digest> {
     let Some(file) = file else { return Ok(record.digest) };
     record.tree.digest_at(file).with_context(|| {
         format!("{} wrote no `{file}`; {}", plan.jobs[job].name, suggestion(file, record.files()))

@@ -1,5 +1,6 @@
 //! `waymark log` and `diff`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -47,6 +48,7 @@ pub fn log(place: &Place, json: bool, out: &mut dyn Write) -> Result<()> {
                 .iter()
                 .map(|name| format!("--profile {name}"))
                 .chain(set)
+                .chain(run.forced.iter().map(|name| format!("--force {name}")))
                 .collect::<Vec<_>>()
                 .join(" "),
         );
@@ -77,13 +79,13 @@ pub fn diff(
     let old = numbered(old.or(differing.map(|run| run.number)).unwrap_or(new.number - 1))?;
 
     let diff = waymark_engine::diff(&store, &manifest, old, new);
-    writeln!(
-        out,
-        "run {} -> run {}{}",
-        old.number,
-        new.number,
-        if old.same_as(new) { ": no difference" } else { "" }
-    )?;
+    let between = &runs[old.number.min(new.number)..old.number.max(new.number)];
+    let forced: BTreeSet<_> = between.iter().flat_map(|run| &run.forced).collect();
+    let verdict = if old.same_as(new) && forced.is_empty() { ": no difference" } else { "" };
+    writeln!(out, "run {} -> run {}{verdict}", old.number, new.number)?;
+    for name in forced {
+        writeln!(out, "! {name} was forced, which replaced its outputs; they cannot be compared")?;
+    }
     diff.params.iter().try_for_each(|change| writeln!(out, "param {change}"))?;
     diff.removed.iter().try_for_each(|job| writeln!(out, "- {job}"))?;
     diff.added.iter().try_for_each(|job| writeln!(out, "+ {job}"))?;

@@ -126,6 +126,11 @@ pub fn logs(
     for &job in &jobs {
         let (name, state) = (&plan.jobs[job].name, &survey.states[job]);
         let log = state.key().and_then(|key| store.log(key));
+        if state.record().is_some() && state.key().and_then(|key| store.unfinished(key)).is_some() {
+            say(&format!(
+                "{name} is cached; this is the log of a later try, which has not succeeded"
+            ));
+        }
         // After an edit, the log that is wanted is still that of the job's last run.
         let earlier = || {
             store.last_log(&plan.manifest, name).filter(|_| !matches!(state, State::Cached { .. }))

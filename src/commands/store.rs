@@ -28,7 +28,11 @@ pub fn gc(place: &Place, options: &GcOptions, out: &mut dyn Write) -> Result<()>
 }
 
 pub fn verify(place: &Place, out: &mut dyn Write) -> Result<ExitCode> {
-    let verified = place.store()?.verify()?;
+    let store = place.store()?;
+    if !store.root().exists() {
+        say(&format!("warning: there is no store at {}", store.root().display()));
+    }
+    let verified = store.verify()?;
     verified
         .damaged
         .iter()

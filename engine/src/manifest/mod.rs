@@ -194,6 +194,17 @@ fn settle(
                 UsageError(format!("--set: the study has no parameter `{name}`; {hint}")).into()
             );
         }
+        let was_list = matches!(written[name].data, Data::List(_));
+        if was_list
+            && !text.starts_with(['[', '{', '"', '\''])
+            && (text.contains([',', ' ']) || text.contains(".."))
+            && !text.contains('/')
+        {
+            return Err(UsageError(format!(
+                "--set: `{name}` is a list; write its items as in '{name}=[0, 1, 2]'"
+            ))
+            .into());
+        }
         written[name] = loader.setting(name, text).map_err(|fault| loader.sources.report(fault))?;
     }
     let written: Vec<_> = written.iter().map(|(name, node)| (name.as_str(), node)).collect();

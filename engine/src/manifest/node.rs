@@ -155,7 +155,13 @@ impl Node {
             base.iter().map(|field| (&*field.name, field.clone())).collect();
         for field in fields.iter() {
             let value = match merged.get(&*field.name) {
-                Some(old) if field.value.is_null() && depth > 1 => old.value.clone(),
+                Some(old)
+                    if field.value.is_null()
+                        && depth > 1
+                        && matches!(old.value.data, Data::Map(_)) =>
+                {
+                    old.value.clone()
+                }
                 // A stage of another kind has no use for the old one's settings.
                 Some(old)
                     if depth == 3

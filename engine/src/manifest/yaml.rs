@@ -61,7 +61,11 @@ impl<'a> Reader<'a> {
         match self.events.next_event() {
             Some(Ok((event, span))) => Ok((event, self.span(&span.start, &span.end))),
             Some(Err(error)) => {
-                let span = self.span(error.marker(), error.marker());
+                let mut span = self.span(error.marker(), error.marker());
+                // For a tab in an indentation, the parser points at the value before it.
+                let after =
+                    self.text.get(span.start as usize..).filter(|_| error.info().contains("tab"));
+                span.start += after.and_then(|after| after.find('\t')).unwrap_or(0) as u32;
                 let before = self.text.get(..span.start as usize).unwrap_or_default();
                 let hint = match before.ends_with('$') {
                     true => "; inside `{...}` or `[...]`, put \"${name}\" in quotes",

@@ -10,7 +10,7 @@ use serde_json::Value;
 use waymark_table::Cell;
 
 use crate::content::Digest;
-use crate::manifest::{Checked, Span};
+use crate::manifest::{Checked, Span, measure};
 
 /// One value of an axis.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -58,6 +58,7 @@ pub(crate) struct Axis {
     pub name: String,
     pub points: Vec<Point>,
     positions: HashMap<String, usize>,
+    heaviest: usize,
 }
 
 impl Axis {
@@ -75,7 +76,14 @@ impl Axis {
                 );
             }
         }
-        Ok(Self { name: name.to_owned(), points, positions })
+        let heaviest =
+            (0..points.len()).max_by_key(|at| measure(&points[*at].value).0).unwrap_or(0);
+        Ok(Self { name: name.to_owned(), points, positions, heaviest })
+    }
+
+    /// The value that takes the most memory.
+    pub fn heaviest(&self) -> &Point {
+        &self.points[self.heaviest]
     }
 
     pub fn position(&self, label: &str) -> Option<usize> {

@@ -44,11 +44,12 @@ fn values<'a>(points: &[(&'a str, &'a Point)]) -> Vec<(&'a str, &'a Value)> {
     points.iter().map(|(axis, point)| (*axis, &point.value)).collect()
 }
 
-/// Refuses large parameters repeated over many jobs, judging each stage by its first job.
+/// Refuses large parameters repeated over many jobs, judging each stage by its largest values.
 fn check_weight(manifest: &Manifest, shapes: &[Shape]) -> Checked<()> {
     let (mut total, mut spent) = (0usize, 0);
     for Shape { spec, sweep, .. } in shapes {
-        let scope = Scope { params: &manifest.params, axes: &values(&sweep.points(0)) };
+        let heaviest = sweep.0.iter().map(|axis| (axis.name.as_str(), &axis.heaviest().value));
+        let scope = Scope { params: &manifest.params, axes: &heaviest.collect::<Vec<_>>() };
         let with = scope.fill(&spec.with, &mut spent).map_err(|fault| fault.of(&spec.name))?;
         let weight = measure(&with).0 + spec.run.text("").map_or(0, str::len);
         total = total.saturating_add(weight.saturating_mul(sweep.size()));

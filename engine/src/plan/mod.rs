@@ -30,6 +30,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// The jobs, stage by stage.
     pub jobs: Vec<Job>,
+    /// What is allowed in the manifest, but is probably not what was meant.
+    pub warnings: Vec<ManifestError>,
 }
 
 /// A stage and its jobs.
@@ -94,10 +96,12 @@ impl Job {
 impl Plan {
     /// Expands `manifest`, finding every fault that can be known before a job runs.
     pub fn expand(manifest: Manifest, registry: &'static Registry) -> Result<Self, ManifestError> {
-        let expanded =
-            shape::shapes(&manifest, registry).and_then(|shapes| jobs::expand(&manifest, shapes));
-        let (stages, jobs) = expanded.map_err(|fault| manifest.sources.report(fault))?;
-        Ok(Self { manifest, stages, jobs })
+        let report = |fault| manifest.sources.report(fault);
+        let shapes = shape::shapes(&manifest, registry).map_err(report)?;
+        let idle = shape::idle_axes(&shapes).map_err(report)?;
+        let warnings = idle.into_iter().rev().take(10).map(report).collect();
+        let (stages, jobs) = jobs::expand(&manifest, shapes).map_err(report)?;
+        Ok(Self { manifest, stages, jobs, warnings })
     }
 
     /// The stage of `job`.

@@ -67,7 +67,7 @@ impl Scheduler {
                 .filter_map(|parent| Some((parent, states[parent].record()?.clone())))
                 .collect()
         };
-        let inputs = Inputs::read(plan, store, job, records)?;
+        let inputs = Inputs::read(plan, store, job, records, &self.verified)?;
         let key = inputs.material.key();
         let pinned =
             std::mem::replace(&mut locked(&self.states)[job], State::Due { key, damaged: false })
@@ -89,7 +89,10 @@ impl Scheduler {
         if forced && first {
             workspace.clear()?;
         }
-        workspace.prepare_resume(&inputs.witness())?;
+        if workspace.begin(inputs.witness())? {
+            let name = &plan.jobs[job].name;
+            self.observer.warning(&format!("{name} starts afresh: an input file was touched while or after its last try was killed"));
+        }
 
         let token = format!("{}_{}", self.token, self.tries.fetch_add(1, Ordering::Relaxed));
         // What cannot be deleted here is only clutter, which the next try or `gc` removes.
@@ -165,10 +168,9 @@ impl Scheduler {
         (provenance.seconds, provenance.finished) =
             (start.elapsed().as_secs_f64(), seconds(SystemTime::now()));
 
-        if let Err(changed) = inputs.check_unchanged() {
-            remove(&spec.resume)?;
-            return Err(changed);
-        }
+        let unchanged = inputs.check_unchanged();
+        workspace.end(unchanged.is_ok())?;
+        unchanged?;
         if matches!(exit, Exit::Cancelled) {
             return Ok(None);
         }

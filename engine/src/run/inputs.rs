@@ -1,20 +1,24 @@
 //! Putting a job's inputs in place, and making sure that they are what its key says, before it
 //! runs and after.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 
+use super::locked;
 use crate::content::Digest;
 use crate::fingerprint::Fingerprint;
 use crate::key::Material;
 use crate::plan::{JobId, Plan, Source, stacks};
 use crate::store::{Record, Store, cannot_write, make_folder};
-use crate::survey::{material, part, user_files};
+use crate::survey::{material, user_files};
+
+/// The stored outputs whose content a run has checked, by their folder's hash and their path.
+pub(super) type Verified = Mutex<HashSet<(Digest, Option<String>)>>;
 
 pub(super) struct Inputs<'a> {
     plan: &'a Plan,
@@ -23,6 +27,7 @@ pub(super) struct Inputs<'a> {
     records: BTreeMap<JobId, Arc<Record>>,
     /// The user's files, as they were when the key was made.
     users: BTreeMap<PathBuf, Fingerprint>,
+    verified: &'a Verified,
     pub material: Material,
 }
 
@@ -33,6 +38,7 @@ impl<'a> Inputs<'a> {
         store: &'a Store,
         job: JobId,
         records: BTreeMap<JobId, Arc<Record>>,
+        verified: &'a Verified,
     ) -> Result<Self> {
         let mut users = BTreeMap::new();
         let of_path = |path: &Path| {
@@ -40,23 +46,15 @@ impl<'a> Inputs<'a> {
             Ok(users.entry(path.to_owned()).or_insert(found).digest)
         };
         let material = material(plan, job, |parent| records.get(&parent).cloned(), of_path)?;
-        Ok(Self { plan, store, job, records, users, material })
+        Ok(Self { plan, store, job, records, users, verified, material })
     }
 
     /// A note that changes whenever one of the user's files is written to, even if that is undone.
-    pub fn witness(&self) -> String {
+    pub fn witness(&self) -> Option<Digest> {
         // Device numbers are left out, as they can change when a machine restarts.
-        let times: Vec<_> = self
-            .users
-            .values()
-            .flat_map(|found| &found.signatures)
-            .map(|own| own.changed())
-            .collect();
-        if times.is_empty() {
-            String::new()
-        } else {
-            Digest::of("waymark witness", &times).to_string()
-        }
+        let signatures = self.users.values().flat_map(|found| &found.signatures);
+        let times: Vec<_> = signatures.map(|own| own.changed()).collect();
+        (!times.is_empty()).then(|| Digest::of("waymark witness", &times))
     }
 
     /// The path of each input. Gathered ones are built in `folder`.
@@ -89,29 +87,33 @@ impl<'a> Inputs<'a> {
             .collect()
     }
 
-    /// The place of an output of `job`, once its content has been checked.
+    /// The place of an output of `job`, once it has been checked: by content for its first reader
+    /// in this run, and by `stat` after that.
     fn stored(&self, job: JobId, file: &Option<String>) -> Result<PathBuf> {
-        let record = &self.records[&job];
-        let (path, expected) = (
-            self.store.place(record, file.as_deref()),
-            part(self.plan, job, record, file.as_deref())?,
-        );
-        if !self.store.fingerprinter().take(&path).is_ok_and(|found| found.digest == expected) {
-            let _hold = self.store.hold()?;
-            self.store.reject(record, &self.plan.jobs[job].name)?;
+        let (store, record, name) = (self.store, &self.records[&job], file.as_deref());
+        let id = (record.digest, file.clone());
+        let read_before = locked(self.verified).contains(&id);
+        let sound = match read_before {
+            true => store.is_intact(record, name),
+            false => store.fault(record, name, &store.fingerprinter()).is_none(),
+        };
+        if !sound {
+            let _hold = store.hold()?;
+            store.reject(record, &self.plan.jobs[job].name)?;
         }
-        Ok(path)
+        locked(self.verified).insert(id);
+        Ok(store.place(record, name))
     }
 
     /// Fails if an input is no longer what the key says that the job read.
     pub fn check_unchanged(&self) -> Result<()> {
         let users = user_files(self.plan, self.store);
         for (path, before) in &self.users {
-            let same = users.take(path).is_ok_and(|now| now == *before);
+            let same = users.take(path).is_ok_and(|now| now.is_unwritten_since(before));
+            let path = path.display();
             ensure!(
                 same,
-                "{} changed while the job ran, so nothing was cached; run again",
-                path.display()
+                "{path} changed while the job ran, so nothing was cached; unless the job itself touches it, run again"
             );
         }
         for (port, source) in &self.plan.jobs[self.job].inputs {
@@ -131,13 +133,7 @@ pub(crate) fn copy_out(
     file: Option<&str>,
     folder: &Path,
 ) -> Result<()> {
-    make_folder(folder)?;
-    for (name, info) in record
-        .tree
-        .0
-        .iter()
-        .filter(|(name, _)| file.is_none_or(|file| Path::new(name).starts_with(file)))
-    {
+    for (name, info) in record.tree.part(file) {
         let path = folder.join(name);
         let copy = || match info {
             None => fs::create_dir_all(&path),

@@ -163,7 +163,7 @@ pub fn run(
 
     let mut summary = summarise(plan, &needed, states, &endings);
     summary.interrupted = options.cancel.load(Ordering::Relaxed) && !summary.skipped.is_empty();
-    if let Err(why) = remember(plan, store, &summary, pins, started, clock) {
+    if let Err(why) = remember(plan, store, options, &summary, pins, started, clock) {
         observer.warning(&format!("this run is missing from the study's history: {why:#}"));
     }
     match show_results(plan, store, &summary.states, &*observer) {
@@ -214,6 +214,7 @@ fn prepare(
         states: Mutex::new(survey.states),
         endings: Mutex::new(vec![None; plan.jobs.len()]),
         computed: Mutex::default(),
+        verified: Mutex::default(),
         tries: 0.into(),
         failed: false.into(),
         shown: Mutex::new(Instant::now()),
@@ -263,6 +264,7 @@ fn summarise(
 fn remember(
     plan: &Plan,
     store: &Store,
+    options: &RunOptions,
     summary: &Summary,
     pins: Option<Pins>,
     started: SystemTime,
@@ -283,6 +285,7 @@ fn remember(
         profile: manifest.profile.clone(),
         params: manifest.params.clone(),
         set: manifest.set.clone(),
+        forced: options.force.clone(),
         outcome: summary.outcome().to_owned(),
         ran: summary.ran.len(),
         cached: summary.cached.len(),

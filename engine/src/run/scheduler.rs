@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::allocator::{Allocator, Demand, Grant};
 use super::attempt::Tried;
+use super::inputs::Verified;
 use super::process::Supervisor;
 use super::{Budget, Ending, Observer, RunOptions, dag, locked, show_results};
 use crate::UsageError;
@@ -37,6 +38,7 @@ pub(super) struct Scheduler {
     pub endings: Mutex<Vec<Option<Ending>>>,
     /// The keys that this run has computed.
     pub computed: Mutex<HashSet<Key>>,
+    pub verified: Verified,
     pub tries: AtomicUsize,
     pub failed: AtomicBool,
     pub shown: Mutex<Instant>,

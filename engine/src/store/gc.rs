@@ -58,7 +58,7 @@ impl Store {
         let mut doomed: Vec<_> =
             list(&self.root.join("tmp"))?.into_iter().map(|(_, path)| path).collect();
         let (mut holdings, mut claims) = (self.holdings()?, Vec::new());
-        let in_use = self.in_use(options, &mut holdings, &mut doomed)?;
+        let (in_use, live) = self.in_use(options, &mut holdings, &mut doomed)?;
 
         // A run that was killed just after it stored a job left that job's saved state behind.
         for key in in_use.iter().filter(|key| self.work_folder(**key).is_dir()) {
@@ -76,7 +76,9 @@ impl Store {
             .filter_map(|held| held.object)
             .for_each(|digest| *readers.entry(digest).or_default() += 1);
         let objects = list(&self.root.join("objects"))?.into_iter();
-        let unread = |name: &str| name.parse().is_ok_and(|digest| !readers.contains_key(&digest));
+        // A live run may be reading outputs whose record `--force` has since replaced.
+        let unread =
+            |name: &str| !live && name.parse().is_ok_and(|digest| !readers.contains_key(&digest));
         doomed.extend(objects.filter(|(name, _)| unread(name)).map(|(_, path)| path));
 
         let whole: u64 = ["objects", "records", "work", "tmp"]
@@ -144,19 +146,21 @@ impl Store {
         Ok(holdings)
     }
 
-    /// The keys to keep. Also notes when each holding was last used, and dooms forgotten lists.
+    /// The keys to keep, and whether a run is live. Also notes when each holding was last used,
+    /// and dooms forgotten lists.
     fn in_use(
         &self,
         options: &GcOptions,
         holdings: &mut HashMap<Key, Holding>,
         doomed: &mut Vec<PathBuf>,
-    ) -> Result<HashSet<Key>> {
-        let mut in_use = HashSet::new();
+    ) -> Result<(HashSet<Key>, bool)> {
+        let (mut in_use, mut live) = (HashSet::new(), false);
         for (_, folder) in
             list(&self.root.join("studies"))?.into_iter().filter(|(_, path)| path.is_dir())
         {
             let study = Study { store: self.clone(), folder };
             for roots in study.roots()? {
+                live |= roots.idle_since.is_none();
                 let idle = roots.idle_since.and_then(|since| since.elapsed().ok());
                 if idle.zip(options.forget_after).is_some_and(|(idle, limit)| idle >= limit) {
                     doomed.push(roots.path);
@@ -173,7 +177,7 @@ impl Store {
                 }
             }
         }
-        Ok(in_use)
+        Ok((in_use, live))
     }
 }
 

@@ -36,6 +36,9 @@ pub struct RunEntry {
     pub params: Map<String, Value>,
     /// The names of those that were given with `--set`.
     pub set: Vec<String>,
+    /// The stages and jobs that were given with `--force`, whose earlier outputs it replaced.
+    #[serde(default)]
+    pub forced: Vec<String>,
     /// `done`, `failed`, `unmet` or `interrupted`.
     pub outcome: String,
     /// How many jobs ran.

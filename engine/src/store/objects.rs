@@ -11,8 +11,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Record, Store, cannot_write, list};
-use crate::content::{Digest, Tree};
+use super::{Record, Store, cannot_write, list, remove};
+use crate::content::{Digest, FileInfo, Tree};
+use crate::fingerprint::Fingerprinter;
 
 /// 2000-01-01, late enough for every archive format.
 const STAMP: u64 = 946_684_800;
@@ -29,31 +30,51 @@ impl Store {
         path
     }
 
-    pub(super) fn is_intact(&self, digest: Digest, tree: &Tree) -> bool {
-        let folder = self.object(digest);
-        let stamped = |path: &Path, size: Option<u64>| {
-            fs::symlink_metadata(path).is_ok_and(|meta| {
+    /// Whether `file` of the outputs in `record`, or all of them, are as they were stored.
+    pub(crate) fn is_intact(&self, record: &Record, file: Option<&str>) -> bool {
+        let folder = self.object(record.digest);
+        let stamped = |(path, info): (&str, &Option<FileInfo>)| {
+            fs::symlink_metadata(folder.join(path)).is_ok_and(|meta| {
                 (meta.mtime(), meta.mtime_nsec()) == (STAMP as i64, 0)
-                    && size.is_none_or(|size| size == meta.len())
+                    && info.is_none_or(|info| info.size == meta.len())
             })
         };
-        let mut entries = tree.0.iter();
-        if stamped(&folder, None)
-            && entries.all(|(path, file)| stamped(&folder.join(path), file.map(|file| file.size)))
-        {
-            return true;
-        }
-        let same = self.fingerprinter().take(&folder).is_ok_and(|found| found.digest == digest);
-        if same {
-            // In a store that this user cannot write, it is hashed again next time.
-            let _ = tree
-                .0
-                .keys()
-                .map(String::as_str)
-                .chain([""])
-                .try_for_each(|path| stamp(&File::open(folder.join(path))?));
-        }
-        same
+        record.tree.part(file).all(stamped)
+            || self.fault(record, file, &self.fingerprinter()).is_none()
+    }
+
+    /// What is wrong with the content of `file` among the outputs in `record`, or of them all.
+    ///
+    /// What only lies beside the outputs, such as an index or a file manager's notes, is swept
+    /// out: it is no reason to lose them.
+    pub(crate) fn fault(
+        &self,
+        record: &Record,
+        file: Option<&str>,
+        hasher: &Fingerprinter,
+    ) -> Option<String> {
+        let folder = self.object(record.digest);
+        record.tree.part(file).find_map(|(name, info)| {
+            let path = folder.join(name);
+            let Ok(meta) = fs::symlink_metadata(&path) else {
+                return Some(if name.is_empty() {
+                    "its outputs are missing".to_owned()
+                } else {
+                    format!("`{name}` is missing")
+                });
+            };
+            let sound = match info {
+                Some(info) => {
+                    meta.is_file() && hasher.file(&path, &meta).is_ok_and(|found| found == *info)
+                }
+                None => meta.is_dir() && sweep(&path, name, &record.tree).is_ok(),
+            };
+            if sound && (meta.mtime(), meta.mtime_nsec()) != (STAMP as i64, 0) {
+                // In a store that this user cannot write, it is hashed again next time.
+                let _ = File::open(&path).and_then(|file| stamp(&file));
+            }
+            (!sound).then(|| format!("`{name}` has changed"))
+        })
     }
 
     /// Makes the outputs in `out` read-only and durable, and lists them.
@@ -108,6 +129,12 @@ impl Store {
 
 fn stamp(file: &File) -> std::io::Result<()> {
     file.set_modified(UNIX_EPOCH + Duration::from_secs(STAMP))
+}
+
+/// Removes from `folder`, which is `name` in `tree`, whatever `tree` does not list.
+fn sweep(folder: &Path, name: &str, tree: &Tree) -> Result<()> {
+    let listed = |own: &str| tree.0.contains_key(format!("{name}/{own}").trim_start_matches('/'));
+    list(folder)?.iter().filter(|(own, _)| !listed(own)).try_for_each(|(_, path)| remove(path))
 }
 
 fn seal_folder(folder: &Path, top: &Path) -> Result<()> {

@@ -91,9 +91,7 @@ impl Store {
 
     pub(crate) fn look_up(&self, key: Key) -> Presence {
         match self.record(key) {
-            Some(record) if self.is_intact(record.digest, &record.tree) => {
-                Presence::Intact(record.into())
-            }
+            Some(record) if self.is_intact(&record, None) => Presence::Intact(record.into()),
             Some(_) => Presence::Damaged,
             None => Presence::Absent,
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::{Record, Store, list, remove};
+use super::{Store, list, remove};
 use crate::fingerprint::Fingerprinter;
 use crate::key::Key;
 
@@ -37,8 +37,10 @@ impl Store {
                 .filter(|_| self.material(key).is_some_and(|material| material.key() == key));
             let (job, fault) = match record {
                 Some(record) => {
-                    let fault =
-                        faults.entry(record.digest).or_insert_with(|| self.fault(&record)).clone();
+                    let fault = faults
+                        .entry(record.digest)
+                        .or_insert_with(|| self.fault(&record, None, &Fingerprinter::default()))
+                        .clone();
                     if fault.is_some() {
                         self.discard(record.digest)?;
                     }
@@ -58,20 +60,5 @@ impl Store {
             }
         }
         Ok(verified)
-    }
-
-    fn fault(&self, record: &Record) -> Option<String> {
-        let found = match Fingerprinter::default().take(&self.object(record.digest)) {
-            Ok(found) => found.tree.0,
-            Err(why) => return Some(format!("{why:#}")),
-        };
-        let stored = &record.tree.0;
-        stored.keys().chain(found.keys()).find_map(|path| {
-            match (stored.get(path), found.get(path)) {
-                (_, None) => Some(format!("`{path}` is missing")),
-                (None, _) => Some(format!("`{path}` was added")),
-                (stored, found) => (stored != found).then(|| format!("`{path}` has changed")),
-            }
-        })
     }
 }

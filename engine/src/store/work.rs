@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{Lock, Store, cannot_write, list, make_folder, remove};
+use crate::content::Digest;
 use crate::key::Key;
 
+const WITNESS: &str = "witness";
 const TRY: &str = "try-";
 
 /// The sole right to compute one key, and the folder to do it in.
@@ -29,7 +31,7 @@ impl Store {
     }
 
     /// Whether an earlier try at `key` failed or was stopped, and if so whether it saved anything.
-    pub(crate) fn unfinished(&self, key: Key) -> Option<bool> {
+    pub fn unfinished(&self, key: Key) -> Option<bool> {
         let folder = self.work_folder(key);
         let saved = || {
             fs::read_dir(folder.join("resume")).is_ok_and(|mut entries| entries.next().is_some())
@@ -62,16 +64,29 @@ impl Workspace {
             .collect())
     }
 
-    /// Makes the resume folder, keeping what an earlier try saved only if that try had the same
-    /// `witness`: a note that changes whenever a user's input file is written to.
-    pub fn prepare_resume(&self, witness: &str) -> Result<()> {
-        let note = self.folder.join("witness");
-        if fs::read_to_string(&note).unwrap_or_default() != witness {
+    /// Makes the resume folder for a try. `witness` changes whenever one of the user's input files
+    /// is written to. A try that was killed could not check those files at its end, so what it
+    /// saved is kept only if its witness was the same. Gives whether that was thrown away.
+    pub fn begin(&self, witness: Option<Digest>) -> Result<bool> {
+        let (note, witness) = (self.folder.join(WITNESS), witness.map(|digest| digest.to_string()));
+        let earlier = fs::read_to_string(&note).ok();
+        let suspect = earlier.is_some() && earlier != witness && !list(&self.resume())?.is_empty();
+        if suspect {
             remove(&self.resume())?;
-            make_folder(&self.folder)?;
+        }
+        make_folder(&self.resume())?;
+        if let Some(witness) = witness.filter(|witness| Some(witness) != earlier.as_ref()) {
             fs::write(&note, witness).with_context(|| cannot_write(&note))?;
         }
-        make_folder(&self.resume())
+        Ok(suspect)
+    }
+
+    /// Ends a try. What it saved is kept only if its inputs are known to have stayed the same.
+    pub fn end(&self, inputs_unchanged: bool) -> Result<()> {
+        if !inputs_unchanged {
+            remove(&self.resume())?;
+        }
+        remove(&self.folder.join(WITNESS))
     }
 
     /// Deletes all that earlier tries left.
