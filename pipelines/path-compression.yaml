@@ -11,7 +11,7 @@ params:
   p_out: 0.04
   packings: [fixed, reshuffled]
   judge: true
-  enforce: false
+  enforce: true
 
 profiles:
   smoke: {nodes: 30, communities: 3, p_out: 0.1, judge: false}
@@ -40,6 +40,7 @@ stages:
           value: accuracy
           measure: max
           at_least: 0.95
+          expect: [inconclusive, not_reproduced]
         - id: collapses
           statement: With more training, accuracy falls from its peak
           paper: up to 0.139
@@ -47,6 +48,7 @@ stages:
           value: accuracy
           measure: drop
           at_least: 0.15
+          expect: reproduced
         - id: compresses
           statement: The uncompressed ratio falls from its peak, as paths skip nodes
           paper: falls
@@ -54,6 +56,7 @@ stages:
           value: uncompressed_ratio
           measure: drop
           at_least: 0.05
+          expect: reproduced
         - id: any-packing
           statement: Accuracy falls as much when the blocks are cut anew each epoch
           paper: not tested
@@ -61,6 +64,7 @@ stages:
           value: accuracy
           measure: drop
           at_least: 0.15
+          expect: not_reproduced
 
   losses:
     kind: table.summary
