@@ -76,6 +76,7 @@ stages:
           measure: last
           minus: {where: {measure: hops_2}}
           above: 0
+          expect: inconclusive
         - id: three-hops-chance
           statement: False edges span three hops more often than random non-edges do
           paper: no chance level given
@@ -84,6 +85,7 @@ stages:
           value: over_chance
           measure: last
           above: 0
+          expect: inconclusive
         - id: three-hops-grow
           statement: The share that span three hops grows with training
           paper: grows
@@ -92,6 +94,7 @@ stages:
           value: observed
           measure: change
           above: 0
+          expect: inconclusive
         - id: target-degree
           statement: False edges end at nodes of higher out-degree than chance
           paper: z = 0.025
@@ -100,6 +103,7 @@ stages:
           value: over_chance
           measure: last
           above: 0
+          expect: reproduced
         - id: target-degree-rises
           statement: The out-degree of the node jumped to rises with training
           paper: -0.06 to 0.025
@@ -108,6 +112,7 @@ stages:
           value: observed
           measure: change
           above: 0
+          expect: inconclusive
         - id: source-degree-falls
           statement: The out-degree of the node jumped from falls with training
           paper: 0.35 to 0.25
@@ -116,6 +121,7 @@ stages:
           value: observed
           measure: change
           below: 0
+          expect: inconclusive
         - id: crosses
           statement: False edges cross communities more often than chance
           paper: more frequent across communities
@@ -124,6 +130,7 @@ stages:
           value: over_chance
           measure: last
           above: 0
+          expect: inconclusive
         - id: bypasses
           statement: False edges bypass a bridge more often than chance
           paper: argued
@@ -132,6 +139,7 @@ stages:
           value: over_chance
           measure: last
           above: 0
+          expect: inconclusive
         - id: reversed-edges
           statement: False edges are true edges turned round more often than chance
           paper: argued
@@ -140,6 +148,7 @@ stages:
           value: over_chance
           measure: last
           above: 0
+          expect: reproduced
         - id: reversal-curse
           statement: Training on a pair does not help with its reverse (under 0.05 of accuracy)
           paper: argued
@@ -148,6 +157,7 @@ stages:
           value: over_chance
           measure: last
           below: 0.05
+          expect: inconclusive
         - id: degree-bias
           statement: Queries that end at a node of low in-degree fail more often than like queries
           paper: argued
@@ -156,6 +166,7 @@ stages:
           value: over_chance
           measure: last
           below: 0
+          expect: inconclusive
         - id: degree-bias-source
           statement: Queries that start at a node of low out-degree fail more often than like queries
           paper: argued
@@ -164,6 +175,7 @@ stages:
           value: over_chance
           measure: last
           below: 0
+          expect: inconclusive
         - id: multi-hop
           statement: Higher powers of the walk hold at least 1% of the next-node distribution
           paper: assumed
@@ -171,6 +183,7 @@ stages:
           value: multi_hop
           measure: last
           at_least: 0.01
+          expect: reproduced
         - id: condition
           statement: Most false edges meet the shortcut condition
           paper: offered as the mechanism
@@ -178,6 +191,7 @@ stages:
           value: recall
           measure: last
           above: 0.5
+          expect: not_reproduced
         - id: condition-ranks
           statement: The condition's margin ranks false edges better than distance alone
           paper: not tested
@@ -186,6 +200,7 @@ stages:
           measure: last
           minus: {value: auc_distance}
           above: 0
+          expect: inconclusive
         - id: layer-bound
           statement: No pair has more shortest paths than the product of its layers' sizes
           paper: derived
@@ -193,6 +208,7 @@ stages:
           where: {bound: layers}
           value: exceeded
           at_most: 0
+          expect: reproduced
         - id: density-bound
           statement: No pair has more shortest paths than the bound with the layers' densities
           paper: derived
@@ -200,6 +216,7 @@ stages:
           where: {bound: density}
           value: exceeded
           at_most: 0
+          expect: reproduced
         - id: query-bound
           statement: A graph gives no more in-context queries than it has subgraphs
           paper: derived
@@ -207,6 +224,7 @@ stages:
           where: {bound: queries}
           value: exceeded
           at_most: 0
+          expect: not_reproduced
 
   report:
     kind: report
