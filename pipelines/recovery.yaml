@@ -16,6 +16,7 @@ params:
   # The rates are the best of three, by the training loss or reward of a short run on seed 0.
   sft: {epochs: 2, batch: 64, lr: 1e-3}
   ppo: {epochs: 2, batch: 256, minibatch: 64, lr: 3e-4}
+  packed_epochs: 10
   judge: true
   enforce: false
 
@@ -28,6 +29,7 @@ profiles:
     late: 2
     tune_ratio: 0.05
     lora: {rank: 2}
+    packed_epochs: 2
     judge: false
   paper:                              # it gives no settings of SFT or PPO: these are untried
     nodes: 1000
@@ -87,6 +89,29 @@ stages:
     inputs: {table: sft_score/scores.parquet}
     with: {by: [start, overlap, hops, seed, epoch], values: [correct]}
 
+  packed:                             # a control: SFT that is packed and scored as pretraining is
+    kind: model.sft
+    matrix: {start: ["${late}"]}
+    inputs: {model: train, corpus: tuning/train.parquet}
+    with:
+      epoch: ${start}
+      lora: ${lora}
+      packing: fixed
+      loss: all
+      epochs: ${packed_epochs}
+      batch: ${batch}
+      lr: ${sft.lr}
+      device: ${device}
+      precision: ${precision}
+      seed: ${seed}
+  packed_generate:
+    kind: model.generate
+    inputs: {model: packed, prompts: tuning/test.parquet}
+    with: {max_new_tokens: 24, device: "${device}"}
+  packed_score:
+    kind: paths.score
+    inputs: {graph: graph, generations: packed_generate}
+
   ppo:
     kind: model.ppo
     matrix: {start: "${starts}"}
@@ -118,7 +143,7 @@ stages:
   claims:
     kind: claims
     gather: [packing, seed, start, overlap]
-    inputs: {sft: sft_score, ppo: ppo_score, sft_hops: sft_hops, ppo_hops: ppo_hops}
+    inputs: {sft: sft_score, packed: packed_score, ppo: ppo_score, sft_hops: sft_hops, ppo_hops: ppo_hops}
     with:
       judge: ${judge}
       enforce: ${enforce}
@@ -284,11 +309,37 @@ stages:
           value: shortest
           measure: change
           above: 0
+        # These three were fixed after the results above were known, and before `packed` had run.
+        - id: packed-collapses
+          statement: Under fixed packing, SFT on paths from pretraining collapses from its peak
+          paper: collapses
+          table: packed
+          where: {start: "${late}", overlap: full}
+          value: accuracy
+          measure: drop
+          at_least: 0.1
+        - id: packed-collapses-new
+          statement: So does SFT on new paths
+          paper: collapses
+          table: packed
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: drop
+          at_least: 0.1
+        - id: ppo-beats-packed
+          statement: On new paths, PPO gains more than SFT under fixed packing
+          paper: about 0.1
+          table: ppo
+          where: {start: "${late}", overlap: none}
+          value: accuracy
+          measure: change
+          minus: {table: packed}
+          above: 0
 
   report:
     kind: report
     gather: [packing, seed, start, overlap]
-    inputs: {claims: claims, pretraining: score, sft: sft_score, ppo: ppo_score, sft_hops: sft_hops, ppo_hops: ppo_hops, log: ppo/log.parquet}
+    inputs: {claims: claims, pretraining: score, sft: sft_score, packed: packed_score, ppo: ppo_score, sft_hops: sft_hops, ppo_hops: ppo_hops, log: ppo/log.parquet}
     with:
       title: Recovery by fine-tuning
       text: >-
@@ -298,9 +349,10 @@ stages:
       plots:
         - {id: pretraining, title: Pretraining, table: pretraining, x: epoch, y: accuracy, x_lines: "${starts}", band: range, y_limits: [0, 1]}
         - {id: sft, title: SFT, table: sft, x: epoch, y: accuracy, color: [start, overlap], band: range, y_limits: [0, 1]}
+        - {id: packed, title: SFT of the late checkpoint under fixed packing, table: packed, x: epoch, y: accuracy, color: overlap, band: range, y_limits: [0, 1]}
         - {id: ppo, title: PPO, table: ppo, x: epoch, y: accuracy, color: [start, overlap], band: range, y_limits: [0, 1]}
-        - {id: sft-hops, title: "SFT of the late checkpoint, by hops", table: sft_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}"}, band: range, y_limits: [0, 1]}
-        - {id: ppo-hops, title: "PPO of the late checkpoint, by hops", table: ppo_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}"}, band: range, y_limits: [0, 1]}
+        - {id: sft-hops, title: "SFT of the late checkpoint, by hops", table: sft_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}", hops: {at_least: 3}}, band: range, y_limits: [0, 1]}
+        - {id: ppo-hops, title: "PPO of the late checkpoint, by hops", table: ppo_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}", hops: {at_least: 3}}, band: range, y_limits: [0, 1]}
         - {id: ppo-log-reward, title: "PPO's reward", table: log, x: step, y: reward, color: [start, overlap], band: range}
         - {id: ppo-log-hops, title: "PPO's path length", table: log, x: step, y: hops, color: [start, overlap], band: range}
         - {id: ppo-log-kl, title: "PPO's divergence from the first model", table: log, x: step, y: kl, color: [start, overlap], band: range}
