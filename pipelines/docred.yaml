@@ -115,7 +115,8 @@ stages:
     kind: story.score
     inputs: {graph: graph, entities: docred/frequent.parquet, texts: docred}
 
-  # The paper shows a curve and states no figures.
+  # The paper shows a curve and states no figures. Where two verdicts are expected, the first was
+  # seen, with an interval so near 0 that another processor's rounding could give the second.
   claims:
     kind: claims
     gather: [seed]
@@ -132,6 +133,7 @@ stages:
           measure: last
           minus: {measure: min}
           at_least: 0.1
+          expect: reproduced
         - id: learns-graph
           statement: In the first third of training, the ratio is above that of the same steps shuffled.
           paper: knowledge is well organised
@@ -141,6 +143,7 @@ stages:
           measure: mean
           minus: {value: shuffled_ratio}
           above: 0
+          expect: [reproduced, inconclusive]
         - id: higher-before-overfitting
           statement: The ratio is higher in the first third of training than in the last.
           paper: significantly higher
@@ -150,6 +153,7 @@ stages:
           measure: mean
           minus: {where: {epoch: {at_least: "${late}"}}}
           above: 0
+          expect: [inconclusive, reproduced]
 
   report:
     kind: report
