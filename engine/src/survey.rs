@@ -1,10 +1,11 @@
 //! Each job's key, and whether the store has it. Nothing runs here.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use rayon::prelude::*;
 use waymark_kind::suggestion;
 
 use crate::content::Digest;
@@ -12,6 +13,9 @@ use crate::fingerprint::Fingerprinter;
 use crate::key::{Key, Material};
 use crate::plan::{JobId, Plan, Source, stacks};
 use crate::store::{Presence, Record, Store};
+
+/// Looking up fewer files than this takes less time than waking a thread to do it.
+pub(crate) const FILES_WORTH_A_THREAD: usize = 16;
 
 /// Where a job stands.
 #[derive(Debug, Clone)]
@@ -54,35 +58,43 @@ impl Survey {
     /// Surveys `plan`, treating the jobs that `force` names as if the store lacked them.
     pub fn take(plan: &Plan, store: &Store, force: &[String]) -> Result<Self> {
         let forced = plan.marked(force)?;
+        let sources = plan.jobs.iter().flat_map(|job| &job.inputs);
+        let paths: HashSet<_> = sources
+            .filter_map(
+                |(_, source)| if let Source::Path(path) = source { Some(path) } else { None },
+            )
+            .collect();
         let users = user_files(plan, store);
-        let mut survey =
-            Self { states: Vec::with_capacity(plan.jobs.len()), paths: HashMap::new() };
-        for (id, job) in plan.jobs.iter().enumerate() {
-            for (_, source) in &job.inputs {
-                if let Source::Path(path) = source
-                    && !survey.paths.contains_key(path)
-                {
-                    let digest = users.take(path).map(|found| found.digest);
-                    survey.paths.insert(path.clone(), digest.map_err(|why| format!("{why:#}")));
-                }
-            }
-            let state = match job.parents().find(|parent| survey.states[*parent].record().is_none())
-            {
-                Some(on) => State::Waiting { on },
-                None => match survey.material(plan, id).map(|material| material.key()) {
-                    Ok(key) if forced[id] => State::Due { key, damaged: false },
-                    Ok(key) => match store.look_up(key) {
-                        Presence::Intact(record) => State::Cached { key, record },
-                        presence => {
-                            State::Due { key, damaged: matches!(presence, Presence::Damaged) }
-                        }
-                    },
-                    Err(why) => State::Broken { why: format!("{why:#}") },
-                },
-            };
-            survey.states.push(state);
+        let hash = |path: &PathBuf| {
+            users.take(path).map(|found| found.digest).map_err(|why| format!("{why:#}"))
+        };
+        let paths = paths.into_par_iter().map(|path| (path.clone(), hash(path))).collect();
+
+        let mut survey = Self { states: vec![State::Waiting { on: 0 }; plan.jobs.len()], paths };
+        for wave in waves(plan) {
+            let look = |job: &JobId| survey.state(plan, store, *job, forced[*job]);
+            let states: Vec<_> =
+                wave.par_iter().with_min_len(FILES_WORTH_A_THREAD).map(look).collect();
+            wave.into_iter().zip(states).for_each(|(job, state)| survey.states[job] = state);
         }
         Ok(survey)
+    }
+
+    /// The state of `job`, given those of its parents.
+    fn state(&self, plan: &Plan, store: &Store, job: JobId, forced: bool) -> State {
+        if let Some(on) =
+            plan.jobs[job].parents().find(|parent| self.states[*parent].record().is_none())
+        {
+            return State::Waiting { on };
+        }
+        match self.material(plan, job).map(|material| material.key()) {
+            Ok(key) if forced => State::Due { key, damaged: false },
+            Ok(key) => match store.look_up(key) {
+                Presence::Intact(record) => State::Cached { key, record },
+                presence => State::Due { key, damaged: matches!(presence, Presence::Damaged) },
+            },
+            Err(why) => State::Broken { why: format!("{why:#}") },
+        }
     }
 
     /// The key material of `job`, less the inputs that wait on other jobs.
@@ -90,6 +102,18 @@ impl Survey {
         let of_path = |path: &Path| self.paths[path].clone().map_err(|why| anyhow!(why));
         material(plan, job, |parent| self.states[parent].record().cloned(), of_path)
     }
+}
+
+/// The jobs in groups, each of which reads only the groups before it.
+fn waves(plan: &Plan) -> Vec<Vec<JobId>> {
+    let (mut waves, mut depths) = (Vec::new(), Vec::with_capacity(plan.stages.len()));
+    for stage in &plan.stages {
+        let depth = stage.reads.iter().map(|read| depths[*read] + 1).max().unwrap_or(0);
+        depths.push(depth);
+        waves.resize_with(waves.len().max(depth + 1), Vec::new);
+        waves[depth].extend(stage.jobs.clone());
+    }
+    waves
 }
 
 /// Hashes a user's inputs. A folder that holds the study does not count what the study writes.

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::delimited::is_decoration;
-use crate::typed::{is_missing, is_numeric};
-use crate::{Cell, Dialect, Mark, Record, Records, Table, is_parquet, open_text, typed_column};
+use crate::typed::{has_decimal_comma, is_missing, is_numeric, typed_among};
+use crate::{Cell, Dialect, Mark, Record, Records, Table, is_parquet, open_text};
 
 impl Table {
     /// Reads Parquet, JSON Lines, a JSON array of objects, or text with a header whose fields are
@@ -123,6 +123,8 @@ fn read_delimited(path: &Path) -> Result<Table> {
     }
 
     let mut table = Table { columns: Vec::new(), rows: vec![Vec::new(); rows.len()] };
+    let decimal_commas =
+        rows.iter().flat_map(|row| &row.fields).any(|text| has_decimal_comma(text));
     for (index, column) in header.fields.into_iter().enumerate() {
         let values: Vec<_> =
             rows.iter_mut().map(|row| std::mem::take(&mut row.fields[index])).collect();
@@ -135,7 +137,7 @@ fn read_delimited(path: &Path) -> Result<Table> {
         };
         let repeated = table.columns.contains(&column);
         ensure!(!repeated, "{name}, line {}: two columns are named `{column}`", header.line);
-        let cells = typed_column(values, separator).map_err(|fault| {
+        let cells = typed_among(values, separator, decimal_commas).map_err(|fault| {
             anyhow!("{name}, line {}, column `{column}`: {}", rows[fault.row].line, fault.message)
         })?;
         table.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
@@ -222,6 +224,7 @@ mod tests {
             ("1,2\n3,4\n", "line 1: expected a header"),
             ("a,a\n1,2\n", "two columns are named `a`"),
             ("a;b\nx;12\ny;1,234\n", "line 3, column `b`: `1,234` could be 1234 or 1.234"),
+            ("a;b\n1,5;4\n2;1.200\n", "line 3, column `b`: `1.200` could be 1.2 or 1200"),
             ("a,b;c\nx,y;z\n", "could be the separator"),
             ("a,b\n1,2\n# x, y\n", "line 3: this could be a comment or a row"),
             ("a,b\nx,1\ny,2\nTotal,3\n", "line 4: this row holds totals"),

@@ -198,6 +198,14 @@ pub fn cells(array: &dyn Array) -> Result<Vec<Cell>> {
         DataType::LargeList(_) => lists(array.as_list::<i64>().iter())?,
         DataType::FixedSizeList(..) => lists(array.as_fixed_size_list().iter())?,
         DataType::Dictionary(_, values) => cells(&arrow_cast::cast(array, values)?)?,
+        // Named zones would need a database of them, and the instant is the same in UTC.
+        DataType::Timestamp(unit, Some(zone)) if &**zone != "+00:00" => {
+            let in_utc = array
+                .to_data()
+                .into_builder()
+                .data_type(DataType::Timestamp(*unit, Some("+00:00".into())));
+            cells(&arrow_array::make_array(in_utc.build()?))?
+        }
         DataType::Decimal128(..) => cells(&arrow_cast::cast(array, &DataType::Float64)?)?,
         _ => {
             let format = ArrayFormatter::try_new(array, &Default::default())?;
@@ -234,4 +242,16 @@ pub fn to_array<'a>(values: impl IntoIterator<Item = &'a Cell>) -> Result<ArrayR
     } else {
         bail!("it mixes lists and single values")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_in_a_named_zone_is_read_in_utc() {
+        let times =
+            arrow_array::TimestampSecondArray::from(vec![86_400]).with_timezone("Europe/Oslo");
+        assert_eq!(cells(&times).unwrap(), ["1970-01-02T00:00:00Z".into()]);
+    }
 }

@@ -63,7 +63,9 @@ fn widest(known: &DataType, field: &Field) -> Result<DataType> {
         (a, b) if a.is_integer() && b.is_integer() => DataType::Int64,
         (a, b) if a.is_numeric() && b.is_numeric() => DataType::Float64,
         (a, b) if a.is_string() && b.is_string() => DataType::Utf8,
-        (DataType::List(a), DataType::List(b)) => DataType::new_list(widest(a.data_type(), b)?, true),
+        (DataType::List(a), DataType::List(b)) => {
+            DataType::new_list(widest(a.data_type(), b)?, true)
+        }
         (a, b) => bail!("column `{}` holds {a} in one table and {b} in another", field.name()),
     })
 }

@@ -17,6 +17,21 @@ pub struct AmbiguousNumber {
 /// Types a column as a whole: as booleans or numbers if every value is one, else as text. An
 /// empty value is null. Decimal commas are read unless the file's `separator` is a comma.
 pub fn typed_column(values: Vec<String>, separator: char) -> Result<Vec<Cell>, AmbiguousNumber> {
+    typed_among(values, separator, false)
+}
+
+/// Whether `text` is a number only if its comma is a decimal point.
+pub(crate) fn has_decimal_comma(text: &str) -> bool {
+    text.contains(',') && number(text, ',', '.').is_some() && number(text, '.', ',').is_none()
+}
+
+/// [`typed_column`], in a file whose other columns may have `decimal_commas`. Beside those,
+/// `1.200` may well be twelve hundred.
+pub(crate) fn typed_among(
+    values: Vec<String>,
+    separator: char,
+    decimal_commas: bool,
+) -> Result<Vec<Cell>, AmbiguousNumber> {
     let all = |read: &dyn Fn(&str) -> Option<Cell>| {
         let missing = |text: &str| MISSING.iter().any(|word| text.eq_ignore_ascii_case(word));
         let cell = |text: &String| read(text).or_else(|| missing(text).then_some(Cell::Null));
@@ -24,7 +39,8 @@ pub fn typed_column(values: Vec<String>, separator: char) -> Result<Vec<Cell>, A
         cells.iter().any(|cell| !matches!(cell, Cell::Null)).then_some(cells)
     };
     let with_point = all(&|text| number(text, '.', ','));
-    let commas = separator != ',' && values.iter().any(|text| text.contains(','));
+    let commas =
+        separator != ',' && (decimal_commas || values.iter().any(|text| text.contains(',')));
     let with_comma = commas.then(|| all(&|text| number(text, ',', '.'))).flatten();
     if let (Some(one), Some(other)) = (&with_point, &with_comma)
         && let Some(row) = (0..one.len()).find(|row| one[*row] != other[*row])

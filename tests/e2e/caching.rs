@@ -296,5 +296,6 @@ fn a_stray_file_beside_stored_outputs_is_swept_out_and_costs_no_rerun() {
     project.edit("run: cat", r#"run: touch "$IN_SAID.index"; cat"#);
     project.write(project.stored("first").join(".ipynb_checkpoints/x"), "");
     assert_eq!((project.ran(""), project.ran("")), (vec!["second".into()], vec![]));
+    project.waymark("verify @").exits(0);
     assert_eq!(fs::read_dir(project.stored("first")).unwrap().count(), 2);
 }

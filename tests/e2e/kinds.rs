@@ -168,7 +168,7 @@ fn each_parameter_of_each_kind_changes_the_key_unless_it_is_declared_not_to() {
         for name in kind.schema()["properties"].as_object().into_iter().flat_map(|map| map.keys()) {
             base.as_object_mut().unwrap().entry(name).or_insert(Value::Null);
         }
-        let mut pool = json!([true, false, 1, 2, 3, 4, 8, 300, 0.25, 0.1, ";", "edges", [1], [0, 1], ["edges"], ["nodes", "edges"], {"edges": 1}, {"value": "edges"}]);
+        let mut pool = json!([true, false, 1, 2, 3, 4, 8, 300, 0.25, 0.1, ";", "edges", [1], [0, 1], ["edges"], ["nodes", "edges"], {"edges": 1}, {"value": "edges"}, {"rank": 2}]);
         let pool = pool.as_array_mut().unwrap();
         strings(kind.schema(), pool);
         let (before, read) = (key(stage, &base).unwrap(), kind.configure(&base).unwrap().params());

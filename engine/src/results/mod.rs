@@ -13,12 +13,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use journal::{Journal, Shown};
+use rayon::iter::Either;
+use rayon::prelude::*;
 
 use crate::content::{Digest, FileInfo};
 use crate::fingerprint::{Fingerprinter, hash};
 use crate::plan::{JobId, Plan};
 use crate::store::{Store, cannot_write, make_folder, seconds};
-use crate::survey::State;
+use crate::survey::{FILES_WORTH_A_THREAD, State};
 
 /// Where files that a user changed are moved to, when their place is needed.
 const EDITED: &str = ".edited";
@@ -101,23 +103,18 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    fn update(&mut self, wanted: &[Wanted]) -> Result<()> {
+    fn update<'a>(&mut self, wanted: &'a [Wanted]) -> Result<()> {
         let mut unwanted = self.journal.read()?;
-        let mut settled = Vec::with_capacity(wanted.len());
-        let mut unsettled = Vec::new();
-        for file in wanted {
-            match unwanted.remove(&file.path) {
-                Some(shown)
-                    if shown.hash == file.info.hash
-                        && self.untouched(&file.path, &shown).is_some_and(|meta| {
-                            (meta.mode() & 0o100 != 0) == file.info.executable
-                        }) =>
-                {
-                    settled.push((file.path.as_str(), shown));
-                }
-                shown => unsettled.push((file, shown)),
+        let listed: Vec<_> =
+            wanted.iter().map(|file| (file, unwanted.remove(&file.path))).collect();
+        let sort = |(file, shown): (&'a Wanted, Option<Shown>)| match shown {
+            Some(shown) if self.is_current(file, &shown) => {
+                Either::Left((file.path.as_str(), shown))
             }
-        }
+            _ => Either::Right((file, shown)),
+        };
+        let (mut settled, unsettled): (Vec<_>, Vec<_>) =
+            listed.into_par_iter().with_min_len(FILES_WORTH_A_THREAD).partition_map(sort);
         if unwanted.is_empty() && unsettled.is_empty() {
             return Ok(());
         }
@@ -139,6 +136,11 @@ impl View<'_> {
             settled.push((&file.path, shown));
         }
         self.journal.replace(&settled)
+    }
+
+    fn is_current(&self, file: &Wanted, shown: &Shown) -> bool {
+        let same_mode = |meta: fs::Metadata| (meta.mode() & 0o100 != 0) == file.info.executable;
+        shown.hash == file.info.hash && self.untouched(&file.path, shown).is_some_and(same_mode)
     }
 
     /// What `stat` says of the file, if it is as it was copied in.

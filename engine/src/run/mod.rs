@@ -163,10 +163,14 @@ pub fn run(
 
     let mut summary = summarise(plan, &needed, states, &endings);
     summary.interrupted = options.cancel.load(Ordering::Relaxed) && !summary.skipped.is_empty();
-    if let Err(why) = remember(plan, store, options, &summary, pins, started, clock) {
+    let (shown, remembered) = rayon::join(
+        || show_results(plan, store, &summary.states, &*observer),
+        || remember(plan, store, options, &summary, pins, started, clock),
+    );
+    if let Err(why) = remembered {
         observer.warning(&format!("this run is missing from the study's history: {why:#}"));
     }
-    match show_results(plan, store, &summary.states, &*observer) {
+    match shown {
         // On a full disk, say, the failed jobs are the news.
         Err(why) if !summary.failed.is_empty() => observer.warning(&format!("{why:#}")),
         shown => shown?,

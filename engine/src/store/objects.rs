@@ -30,17 +30,30 @@ impl Store {
         path
     }
 
-    /// Whether `file` of the outputs in `record`, or all of them, are as they were stored.
+    /// Whether `file` of the outputs in `record`, or their whole folder, is as it was stored.
     pub(crate) fn is_intact(&self, record: &Record, file: Option<&str>) -> bool {
+        self.are_stamped(record, record.tree.part(file))
+            || self.fault(record, file, &self.fingerprinter()).is_none()
+    }
+
+    /// Whether the outputs in `record` are there. What lies beside them can wait for a reader.
+    pub(super) fn has_outputs(&self, record: &Record) -> bool {
+        let own = record.tree.part(None).skip(1);
+        (!record.tree.0.is_empty() && self.are_stamped(record, own)) || self.is_intact(record, None)
+    }
+
+    fn are_stamped<'a>(
+        &self,
+        record: &Record,
+        mut entries: impl Iterator<Item = (&'a str, &'a Option<FileInfo>)>,
+    ) -> bool {
         let folder = self.object(record.digest);
-        let stamped = |(path, info): (&str, &Option<FileInfo>)| {
+        entries.all(|(path, info)| {
             fs::symlink_metadata(folder.join(path)).is_ok_and(|meta| {
                 (meta.mtime(), meta.mtime_nsec()) == (STAMP as i64, 0)
                     && info.is_none_or(|info| info.size == meta.len())
             })
-        };
-        record.tree.part(file).all(stamped)
-            || self.fault(record, file, &self.fingerprinter()).is_none()
+        })
     }
 
     /// What is wrong with the content of `file` among the outputs in `record`, or of them all.

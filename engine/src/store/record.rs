@@ -1,6 +1,7 @@
 //! What a finished job leaves under its key.
 
 use std::fs;
+use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -75,8 +76,14 @@ impl Store {
 
     /// The record of `key`, whatever the state of its outputs. A torn one counts as none.
     pub(crate) fn record(&self, key: Key) -> Option<Record> {
-        let record: Record =
-            serde_json::from_str(&fs::read_to_string(self.record_path(key)).ok()?).ok()?;
+        // Through `take`, the standard library does not ask for the file's size first.
+        let mut text = String::with_capacity(2048);
+        fs::File::open(self.record_path(key))
+            .ok()?
+            .take(u64::MAX)
+            .read_to_string(&mut text)
+            .ok()?;
+        let record: Record = serde_json::from_str(&text).ok()?;
         (record.tree.digest() == record.digest).then_some(record)
     }
 
@@ -91,7 +98,7 @@ impl Store {
 
     pub(crate) fn look_up(&self, key: Key) -> Presence {
         match self.record(key) {
-            Some(record) if self.is_intact(&record, None) => Presence::Intact(record.into()),
+            Some(record) if self.has_outputs(&record) => Presence::Intact(record.into()),
             Some(_) => Presence::Damaged,
             None => Presence::Absent,
         }
