@@ -182,6 +182,8 @@ stages:
 
   # The paper shows curves and states no figures. "Early" is taken as the first half of training,
   # and "lower" as by 0.02 or more, since the peak of a noisy flat curve also lies above its end.
+  # Where two verdicts are expected, the first was seen, and another processor's rounding could
+  # give the second.
   claims:
     kind: claims
     inputs: {overall: overall, by_depth: by_depth, control: control}
@@ -198,6 +200,7 @@ stages:
           measure: max
           minus: {where: {metric: chance_ratio}}
           at_least: 0.1
+          expect: reproduced
         - id: peaks-early
           statement: The ratio peaks in the first half of training.
           paper: at an early stage
@@ -206,6 +209,7 @@ stages:
           value: mean
           measure: peak_share
           at_most: 0.5
+          expect: reproduced
         - &settles
           id: settles-lower
           statement: The ratio ends below its peak.
@@ -215,11 +219,13 @@ stages:
           value: mean
           measure: drop
           at_least: 0.02
+          expect: reproduced
         - <<: *settles
           id: settles-lower-shallow
           statement: It does so in the shallowest model.
           table: by_depth
           where: {layers: "${depths.0}"}
+          expect: [inconclusive, reproduced]
         - <<: *settles
           id: settles-lower-middle
           statement: It does so at the middle depth.
@@ -235,6 +241,7 @@ stages:
           statement: It does so at the middle depth when the stories are packed anew each epoch.
           paper: not tested
           table: control
+          expect: [inconclusive, not reproduced]
 
   report:
     kind: report
