@@ -63,7 +63,7 @@ pub fn judge(graph: &Graph, attempts: &[((u32, u32), String)]) -> Vec<Outcome> {
     let pairs = Vec::from_iter(walks.iter().flat_map(|walk| steps(walk)).chain(queries));
     let distances: HashMap<_, _> = pairs.iter().zip(graph.distances(&pairs)).collect();
 
-    let outcome = |((query, text), walk): (&((u32, u32), String), &Vec<Option<u32>>)| {
+    let outcome = |query: &(u32, u32), text: &str, walk: &[Option<u32>]| {
         let hops = walk.len().saturating_sub(1) as u32;
         let edges = steps(walk).iter().filter(|step| distances[step] == Some(1)).count() as u32;
         let arrived = text.split_whitespace().count() > walk.len()
@@ -79,5 +79,5 @@ pub fn judge(graph: &Graph, attempts: &[((u32, u32), String)]) -> Vec<Outcome> {
             extra_hops: least.map_or(0, |least| hops.saturating_sub(least)),
         }
     };
-    attempts.iter().zip(&walks).map(outcome).collect()
+    attempts.iter().zip(&walks).map(|((query, text), walk)| outcome(query, text, walk)).collect()
 }

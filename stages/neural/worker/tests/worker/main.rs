@@ -3,6 +3,8 @@
 mod generation;
 mod packing;
 mod parity;
+mod ppo;
 mod resume;
 mod support;
 mod training;
+mod tuning;

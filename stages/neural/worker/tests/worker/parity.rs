@@ -1,8 +1,6 @@
 //! The decoder, its training and its decoding against Python's `transformers`.
 
-use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use serde_json::{Value, from_value, json};
 use waymark_kind::parse;
@@ -105,19 +103,7 @@ fn every_architecture_matches_python_transformers() {
         ),
     ];
     let cases = Vec::from_iter(settings.iter().map(|(lab, params)| case(lab, params.clone())));
-    let request = words.fresh();
-    fs::write(&request, json!(cases).to_string()).unwrap();
-    let output = Command::new(std::env::var_os("WAYMARK_PYTHON").expect("WAYMARK_PYTHON is set"))
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../tests/python/model_parity.py"))
-        // Cargo points this at our libtorch, and Python has its own.
-        .env_remove("LD_LIBRARY_PATH")
-        .env("HF_HUB_OFFLINE", "1")
-        .stdin(File::open(request).unwrap())
-        .stderr(Stdio::inherit())
-        .output()
-        .unwrap();
-    assert!(output.status.success());
-    let results: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
+    let results = words.python("model_parity.py", &cases);
     for (index, (lab, _)) in settings.iter().enumerate() {
         compare(lab, &cases[index], &results[index]);
     }

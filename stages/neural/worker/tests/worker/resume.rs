@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 use waymark_kind::{Event, Job, JobSpec, Kind};
-use waymark_neural::Pretrain;
+use waymark_neural::{Ppo, Pretrain, Sft};
 
-use crate::support::{Lab, files, run, tiny};
+use crate::support::{Lab, changed, files, run, tiny};
 
 fn worker() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_waymark-worker"));
@@ -27,12 +27,12 @@ fn clear(job: &Job) {
     }
 }
 
-fn start(job: &Job, spec_file: &Path) -> Child {
+fn start<K: Kind>(params: &Value, job: &Job, spec_file: &Path) -> Child {
     clear(job);
     let spec = JobSpec {
-        kind: Pretrain::NAME.into(),
-        version: Pretrain::VERSION,
-        params: tiny(json!({"epochs": 50, "packing": "reshuffled", "batch": 16})),
+        kind: K::NAME.into(),
+        version: K::VERSION,
+        params: params.clone(),
         inputs: job.inputs().clone(),
         out: job.out().into(),
         scratch: job.scratch().into(),
@@ -48,13 +48,35 @@ fn start(job: &Job, spec_file: &Path) -> Child {
 fn kills_at_random_moments_change_nothing() {
     let lab = Lab::new();
     let inputs = [&lab.inputs()[..], &[("validation", &lab.corpus)]].concat();
-    let (unbroken, broken) = (lab.job(&inputs), lab.job(&inputs));
-    assert!(start(&unbroken, &lab.fresh()).wait_with_output().unwrap().status.success());
+    let params = tiny(json!({"epochs": 50, "packing": "reshuffled", "batch": 16}));
+    survives_kills::<Pretrain>(&lab, params, || lab.job(&inputs));
+}
+
+#[test]
+fn kills_change_nothing_in_sft() {
+    let lab = Lab::new();
+    let model = lab.train(json!({}));
+    let params = json!({"epochs": 30, "batch": 32, "lora": {"rank": 2}});
+    survives_kills::<Sft>(&lab, params, || lab.tuning(Sft::NAME, &model));
+}
+
+#[test]
+fn kills_change_nothing_in_ppo() {
+    let lab = Lab::new();
+    let model = lab.train(json!({}));
+    let params = json!({"epochs": 12, "batch": 32, "minibatch": 15, "max_new_tokens": 6});
+    survives_kills::<Ppo>(&lab, params, || lab.tuning(Ppo::NAME, &model));
+}
+
+fn survives_kills<K: Kind>(lab: &Lab, params: Value, job: impl Fn() -> Job) {
+    let (unbroken, broken) = (job(), job());
+    let start = |job| start::<K>(&params, job, &lab.fresh());
+    assert!(start(&unbroken).wait_with_output().unwrap().status.success());
 
     // An epoch is two steps, so much of the time goes on saving, and kills land in it too.
     let mut generator = ChaCha8Rng::seed_from_u64(0);
     for _ in 0..5 {
-        let mut child = start(&broken, &lab.fresh());
+        let mut child = start(&broken);
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let saved = |line: &String| match serde_json::from_str(line) {
             Ok(Event::Progress(progress)) => progress.done >= 2,
@@ -67,7 +89,7 @@ fn kills_at_random_moments_change_nothing() {
     }
     // The second try stands for one after a kill between the job's end and the storing of it.
     for _ in 0..2 {
-        let output = start(&broken, &lab.fresh()).wait_with_output().unwrap();
+        let output = start(&broken).wait_with_output().unwrap();
         assert!(output.status.success(), "{output:?}");
         assert!(String::from_utf8_lossy(&output.stderr).contains("resuming after step"));
         assert_eq!(files(broken.out()), files(unbroken.out()));
@@ -94,6 +116,23 @@ fn a_state_from_inside_an_epoch_resumes_past_half_written_files() {
     run("model.pretrain", &tiny(params.clone()), &resumed).unwrap();
     assert!(matches!(&resumed.events()[0], Event::Progress(progress) if progress.done == 4));
     assert_eq!(files(resumed.out()), files(&lab.train(params)));
+}
+
+#[test]
+fn ppo_resumes_inside_an_epoch() {
+    let lab = Lab::new();
+    let model = lab.train(json!({}));
+    let params = json!({
+        "schedule": "constant", "batch": 25, "minibatch": 12, "max_new_tokens": 6, "lora": {},
+    });
+    let job = lab.tuning(Ppo::NAME, &model);
+    run(Ppo::NAME, &changed(params.clone(), json!({"max_steps": 4})), &job).unwrap();
+    clear(&job);
+    let before = job.events().len();
+    run(Ppo::NAME, &params, &job).unwrap();
+    let early = |event: &Event| matches!(event, Event::Progress(progress) if progress.done <= 4);
+    assert!(!job.events()[before..].iter().any(early));
+    assert_eq!(files(job.out()), files(&lab.tune(Ppo::NAME, &model, params).unwrap()));
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use std::cell::Cell as Counter;
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use rand::{Rng, SeedableRng};
@@ -11,6 +12,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 use tch::Tensor;
 use tempfile::TempDir;
+use waymark_graph::{Edge, Graph};
 use waymark_kind::{Job, Registry, Wiring};
 use waymark_neural::{Loss, Tokenizer};
 use waymark_table::{Cell, Table};
@@ -82,6 +84,80 @@ impl Lab {
         self.run("model.pretrain", tiny(params), &self.inputs()).unwrap().out().into()
     }
 
+    /// A job with the inputs that `kind` needs to fine-tune `model`.
+    pub fn tuning(&self, kind: &str, model: &Path) -> Job {
+        match kind {
+            "model.sft" => self.job(&[
+                ("model", model),
+                ("corpus", &self.corpus),
+                ("validation", &self.corpus),
+            ]),
+            _ => self.job(&[
+                ("model", model),
+                ("prompts", &self.queries()),
+                ("graph", &self.chain(16)),
+            ]),
+        }
+    }
+
+    /// Fine-tunes `model`, and gives the output folder.
+    pub fn tune(&self, kind: &str, model: &Path, params: Value) -> Result<PathBuf> {
+        let job = self.tuning(kind, model);
+        run(kind, &params, &job).map(|()| job.out().into())
+    }
+
+    /// The first and last number of each sample's answer.
+    pub fn ends(&self) -> Vec<(u32, u32)> {
+        let ends = |(_, answer): &(String, String)| {
+            let numbers = Vec::from_iter(answer.split(' ').flat_map(str::parse));
+            (numbers[0], numbers[numbers.len() - 1])
+        };
+        self.samples.iter().map(ends).collect()
+    }
+
+    /// The prompts, as requests for paths in a [`Lab::chain`].
+    pub fn queries(&self) -> PathBuf {
+        let rows = self.samples.iter().zip(self.ends());
+        let rows = rows
+            .map(|((prompt, _), (from, to))| vec![prompt.as_str().into(), from.into(), to.into()]);
+        let table = Table { rows: rows.collect(), ..Table::new(["prompt", "source", "target"]) };
+        let path = self.fresh();
+        table.write(&path).unwrap();
+        path
+    }
+
+    /// A graph in which each node leads to the next.
+    pub fn chain(&self, nodes: u32) -> PathBuf {
+        let edges = (1..nodes).map(|target| Edge { source: target - 1, target, weight: 1.0 });
+        let names = (0..nodes).map(|node| node.to_string()).collect();
+        let folder = self.fresh();
+        fs::create_dir(&folder).unwrap();
+        Graph::new(true, names, edges.collect()).unwrap().write(&folder).unwrap();
+        folder
+    }
+
+    /// What a script of tests/python prints, given `cases`.
+    pub fn python(&self, script: &str, cases: &[Value]) -> Vec<Value> {
+        let request = self.fresh();
+        fs::write(&request, json!(cases).to_string()).unwrap();
+        let output =
+            Command::new(std::env::var_os("WAYMARK_PYTHON").expect("WAYMARK_PYTHON is set"))
+                .arg(
+                    Path::new(env!("CARGO_MANIFEST_DIR"))
+                        .join("../../../tests/python")
+                        .join(script),
+                )
+                // Cargo points this at our libtorch, and Python has its own.
+                .env_remove("LD_LIBRARY_PATH")
+                .env("HF_HUB_OFFLINE", "1")
+                .stdin(File::open(request).unwrap())
+                .stderr(Stdio::inherit())
+                .output()
+                .unwrap();
+        assert!(output.status.success());
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
     pub fn generate(&self, model: &Path, prompts: &Path, params: Value) -> Result<Table> {
         let job = self.run("model.generate", params, &[("model", model), ("prompts", prompts)])?;
         Table::read(&job.out().join("generations.parquet"))
@@ -103,10 +179,14 @@ pub fn run(kind: &str, params: &Value, job: &Job) -> Result<()> {
 
 /// A small model with grouped heads that are not `width / heads` wide, then `changes`.
 pub fn tiny(changes: Value) -> Value {
-    let mut params = json!({
+    let params = json!({
         "width": 32, "layers": 2, "heads": 4, "kv_heads": 2, "head_size": 12, "ffn": 48,
         "experts": 4, "block": 24, "batch": 8, "epochs": 2, "lr": 0.01,
     });
+    changed(params, changes)
+}
+
+pub fn changed(mut params: Value, changes: Value) -> Value {
     params.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     params
 }
