@@ -18,7 +18,7 @@ params:
   ppo: {epochs: 2, batch: 256, minibatch: 64, lr: 3e-4}
   packed_epochs: 10
   judge: true
-  enforce: false
+  enforce: true
 
 profiles:
   smoke:
@@ -156,6 +156,7 @@ stages:
           value: accuracy
           measure: change
           above: 0
+          expect: reproduced
         - id: ppo-recovers-overlap
           statement: So does PPO on paths from pretraining
           paper: rises
@@ -164,6 +165,7 @@ stages:
           value: accuracy
           measure: change
           above: 0
+          expect: reproduced
         - id: ppo-early
           statement: PPO on new paths raises the accuracy of the early checkpoint
           paper: rises
@@ -172,6 +174,7 @@ stages:
           value: accuracy
           measure: change
           above: 0
+          expect: inconclusive
         - id: ppo-gain
           statement: PPO's best gain is about 0.3, or more
           paper: about 0.3
@@ -180,6 +183,7 @@ stages:
           value: accuracy
           measure: rise
           at_least: 0.25
+          expect: reproduced
         - id: sft-gain
           statement: SFT's best gain is about 0.2, or more
           paper: about 0.2
@@ -188,6 +192,7 @@ stages:
           value: accuracy
           measure: rise
           at_least: 0.15
+          expect: reproduced
         - id: ppo-beats-sft
           statement: On new paths, PPO gains more than SFT at the late checkpoint
           paper: about 0.1
@@ -197,6 +202,7 @@ stages:
           measure: change
           minus: {table: sft}
           above: 0
+          expect: not_reproduced
         - id: ppo-beats-sft-overlap
           statement: It does so on paths from pretraining too
           paper: PPO is higher
@@ -206,6 +212,7 @@ stages:
           measure: change
           minus: {table: sft}
           above: 0
+          expect: not_reproduced
         - id: sft-collapses
           statement: SFT of the late checkpoint collapses from its peak
           paper: collapses
@@ -214,6 +221,7 @@ stages:
           value: accuracy
           measure: drop
           at_least: 0.1
+          expect: not_reproduced
         - id: sft-new-paths-early
           statement: At the early checkpoint, SFT gains less from new paths than from old ones
           paper: severe degradation
@@ -223,6 +231,7 @@ stages:
           measure: change
           minus: {where: {overlap: full}}
           below: 0
+          expect: inconclusive
         - id: sft-new-paths-late
           statement: At the late checkpoint, SFT gains more from new paths than from old ones
           paper: stronger benefit
@@ -232,6 +241,7 @@ stages:
           measure: change
           minus: {where: {overlap: full}}
           above: 0
+          expect: inconclusive
         - id: ppo-any-overlap
           statement: PPO's gain hardly depends on the overlap
           paper: largely insensitive
@@ -242,6 +252,7 @@ stages:
           minus: {where: {overlap: full}}
           near: 0
           within: 0.05
+          expect: reproduced
         - id: ppo-hops-3
           statement: PPO raises accuracy on paths of 3 hops
           paper: rises
@@ -250,6 +261,7 @@ stages:
           value: mean
           measure: change
           above: 0
+          expect: reproduced
         - id: ppo-hops-4
           statement: PPO raises accuracy on paths of 4 hops
           paper: rises
@@ -258,6 +270,7 @@ stages:
           value: mean
           measure: change
           above: 0
+          expect: reproduced
         - id: ppo-hops-5
           statement: PPO raises accuracy on paths of 5 hops
           paper: rises
@@ -266,6 +279,7 @@ stages:
           value: mean
           measure: change
           above: 0
+          expect: reproduced
         - id: ppo-beats-sft-hops-3
           statement: PPO gains more than SFT on paths of 3 hops
           paper: PPO is higher
@@ -275,6 +289,7 @@ stages:
           measure: change
           minus: {table: sft_hops}
           above: 0
+          expect: not_reproduced
         - id: ppo-beats-sft-hops-4
           statement: PPO gains more than SFT on paths of 4 hops
           paper: PPO is higher
@@ -284,6 +299,7 @@ stages:
           measure: change
           minus: {table: sft_hops}
           above: 0
+          expect: not_reproduced
         - id: ppo-beats-sft-hops-5
           statement: PPO gains more than SFT on paths of 5 hops
           paper: PPO is higher
@@ -293,6 +309,7 @@ stages:
           measure: change
           minus: {table: sft_hops}
           above: 0
+          expect: inconclusive
         - id: ppo-length
           statement: After PPO, paths are on average no shorter than the shortest
           paper: not tested
@@ -301,6 +318,7 @@ stages:
           value: length_ratio
           measure: last
           at_least: 1
+          expect: reproduced
         - id: ppo-shortest
           statement: PPO raises the share of paths that are correct and as short as can be
           paper: not tested
@@ -309,6 +327,7 @@ stages:
           value: shortest
           measure: change
           above: 0
+          expect: reproduced
         # These three were fixed after the results above were known, and before `packed` had run.
         - id: packed-collapses
           statement: Under fixed packing, SFT on paths from pretraining collapses from its peak
@@ -318,6 +337,7 @@ stages:
           value: accuracy
           measure: drop
           at_least: 0.1
+          expect: reproduced
         - id: packed-collapses-new
           statement: So does SFT on new paths
           paper: collapses
@@ -326,6 +346,7 @@ stages:
           value: accuracy
           measure: drop
           at_least: 0.1
+          expect: reproduced
         - id: ppo-beats-packed
           statement: On new paths, PPO gains more than SFT under fixed packing
           paper: about 0.1
@@ -335,6 +356,7 @@ stages:
           measure: change
           minus: {table: packed}
           above: 0
+          expect: reproduced
 
   report:
     kind: report
