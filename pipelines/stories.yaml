@@ -241,7 +241,7 @@ stages:
           statement: It does so at the middle depth when the stories are packed anew each epoch.
           paper: not tested
           table: control
-          expect: [inconclusive, not reproduced]
+          expect: [inconclusive, not_reproduced]
 
   report:
     kind: report
