@@ -2,29 +2,18 @@
 # B): what the false edges look like, each measure beside its chance level. The graphs and models
 # are those of path-compression.yaml under fixed packing, so either study reuses the other's.
 study: anatomy
-include: fragments/path-task.yaml
+include: fragments/sbm-paths.yaml
 
 params:
-  nodes: 100
-  communities: 10
-  p_in: 0.3
-  p_out: 0.04
   probed: [7, 20, 40]                 # the epochs whose next-node distribution is sampled
   per_node: 32
-  judge: true
-  enforce: true
 
 profiles:
-  smoke: {nodes: 30, communities: 3, p_out: 0.1, probed: [1, 2], per_node: 4, judge: false}
-  paper: {nodes: 1000, communities: 100, p_in: 0.1, p_out: 0.02, probed: [1, 7, 49], enforce: false}
+  smoke: {probed: [1, 2], per_node: 4}
+  paper: {probed: [1, 7, 49]}
 
 stages:
-  graph:
-    kind: graph.sbm
-    matrix: {seed: "${seeds}"}
-    with: {nodes: "${nodes}", communities: "${communities}", p_in: "${p_in}", p_out: "${p_out}", seed: "${seed}"}
-
-  # paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
+  # graph -> paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
 
   anatomy:
     kind: paths.anatomy

@@ -2,28 +2,13 @@
 # paths gets worse with more training, because it invents shortcuts. The released code cuts the
 # corpus into blocks once; the control cuts it anew each epoch.
 study: path-compression
-include: fragments/path-task.yaml
+include: fragments/sbm-paths.yaml
 
 params:
-  nodes: 100
-  communities: 10
-  p_in: 0.3
-  p_out: 0.04
   packings: [fixed, reshuffled]
-  judge: true
-  enforce: true
-
-profiles:
-  smoke: {nodes: 30, communities: 3, p_out: 0.1, judge: false}
-  paper: {nodes: 1000, communities: 100, p_in: 0.1, p_out: 0.02, enforce: false}
 
 stages:
-  graph:
-    kind: graph.sbm
-    matrix: {seed: "${seeds}"}
-    with: {nodes: "${nodes}", communities: "${communities}", p_in: "${p_in}", p_out: "${p_out}", seed: "${seed}"}
-
-  # paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
+  # graph -> paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
 
   claims:
     kind: claims

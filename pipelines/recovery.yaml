@@ -1,13 +1,9 @@
 # Recovery (Dai et al., arXiv 2604.03557, section 6.2): whether fine-tuning undoes path compression.
 # The default profile's pretrained models are those of path-compression.yaml, and share its cache.
 study: recovery
-include: fragments/path-task.yaml
+include: fragments/sbm-paths.yaml
 
 params:
-  nodes: 100
-  communities: 10
-  p_in: 0.3
-  p_out: 0.04
   early: 8                            # the pretraining epochs that fine-tuning starts from
   late: 40
   starts: ["${early}", "${late}"]
@@ -17,23 +13,16 @@ params:
   sft: {epochs: 2, batch: 64, lr: 1e-3}
   ppo: {epochs: 2, batch: 256, minibatch: 64, lr: 3e-4}
   packed_epochs: 10
-  judge: true
-  enforce: true
 
 profiles:
   smoke:
-    nodes: 30
-    communities: 3
-    p_out: 0.1
     early: 1
     late: 2
     tune_ratio: 0.05
     lora: {rank: 2}
     packed_epochs: 2
-    judge: false
   paper:                              # it gives no settings of SFT or PPO: these are untried
-    nodes: 1000
-    p_in: 0.1
+    communities: 10
     p_out: 0.01
     train_ratio: 0.5
     early: 1
@@ -42,15 +31,9 @@ profiles:
     lora: {rank: 8}
     sft: {epochs: 5, batch: 2048, lr: 5e-4}
     ppo: {epochs: 5, batch: 8192, minibatch: 2048, lr: 1e-4}
-    enforce: false
 
 stages:
-  graph:
-    kind: graph.sbm
-    matrix: {seed: "${seeds}"}
-    with: {nodes: "${nodes}", communities: "${communities}", p_in: "${p_in}", p_out: "${p_out}", seed: "${seed}"}
-
-  # paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
+  # graph -> paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
 
   tuning:                             # the same test paths as `split`
     kind: paths.split
