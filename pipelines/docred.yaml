@@ -4,51 +4,32 @@
 # The entities that it brings in are scored against the documents' own knowledge graph.
 # See docs/stories.md.
 study: docred
+include: fragments/text-model.yaml
 
 params:
-  seeds: [0, 1, 2]
   documents: 250
   entities: 500
   directed: true
   vocabulary: 1536
-  shape: {layers: 4, width: 64, heads: 2, kv_heads: 1, head_size: 32}
   training: {epochs: 24, keep: [2, 4, 6, 8, 12, 16, 20], batch: 8, lr: 3.0e-3}
   # The first third of training ends at `early`, and the last starts at `late`.
   early: 8
   late: 16
-  device: cpu
-  precision: f32
-  temperatures: [0, 0.3, 0.7]
-  new_tokens: 48
-  judge: true
-  enforce: true
 
 profiles:
   smoke:
-    seeds: [0]
     documents: 12
     entities: 30
-    vocabulary: 400
-    shape: {layers: 1, width: 16, heads: 2, kv_heads: 1, head_size: 8}
-    training: {epochs: 2, keep: 1, batch: 8, lr: 3.0e-3}
     early: 1
     late: 2
-    temperatures: [0.7]
-    new_tokens: 8
-    judge: false
   # The paper's model, on all the documents that are pinned. Its batch of 2,048 blocks would
   # hold nearly the whole corpus.
   paper:
     documents: null
     vocabulary: 8192
-    shape: {layers: 4, width: 512, heads: 16, kv_heads: 8, head_size: 64}
     training: {epochs: 48, keep: 1, batch: 32, lr: 5.0e-4}
     early: 16
     late: 32
-    device: cuda
-    precision: bf16
-    new_tokens: 120
-    enforce: false
 
 stages:
   # The 1,000 development and test documents of Re-DocRED, and the graph of their relations.
@@ -65,46 +46,17 @@ stages:
     inputs: {file: docred/relations.parquet}
     with: {source: source, target: target, directed: "${directed}"}
 
-  # Byte-level BPE and a Qwen3-style model, trained until it overfits.
+  # The fragment's model is trained on a sample of them, until it overfits.
   corpus:
     kind: text.split
     matrix: {seed: "${seeds}"}
     inputs: {corpus: docred}
     with: {sample: "${documents}", validation: 0.1, seed: "${seed}"}
-  tokenizer:
-    kind: tokenizer.train
-    inputs: {corpus: corpus}
-    with: {model: bpe, vocab_size: "${vocabulary}"}
-  pretrain:
-    kind: model.pretrain
-    inputs: {corpus: corpus, validation: corpus/validation.parquet, tokenizer: tokenizer}
-    with:
-      architecture: qwen3
-      layers: "${shape.layers}"
-      width: "${shape.width}"
-      heads: "${shape.heads}"
-      kv_heads: "${shape.kv_heads}"
-      head_size: "${shape.head_size}"
-      epochs: "${training.epochs}"
-      keep: "${training.keep}"
-      batch: "${training.batch}"
-      lr: "${training.lr}"
-      device: "${device}"
-      precision: "${precision}"
-      seed: "${seed}"
 
   # Each checkpoint continues the name of each entity that is in more than four documents. Greedy
   # text mentions few of them, so the steps of all temperatures are scored together.
   generate:
-    kind: model.generate
-    matrix: {temperature: "${temperatures}"}
-    inputs: {model: pretrain, prompts: docred/frequent.parquet}
-    with:
-      temperature: "${temperature}"
-      max_new_tokens: "${new_tokens}"
-      device: "${device}"
-      precision: "${precision}"
-      seed: "${seed}"
+    inputs: {prompts: docred/frequent.parquet}
   score:
     kind: story.score
     gather: [temperature]

@@ -4,9 +4,9 @@
 # Given a name, a model tells a story of its own. If it brings in people who are several edges
 # apart one after the other, it has compressed a path. See docs/stories.md.
 study: stories
+include: fragments/text-model.yaml
 
 params:
-  seeds: [0, 1, 2]
   graph: {people: 100, communities: 5, p_in: 0.1, p_out: 0.025}
   stories: 2000
   # For a real model: --set provider=gemini --set model=gemini-2.5-flash-lite
@@ -16,29 +16,13 @@ params:
   requests_per_minute: null
   max_requests: null
   drop_unfaithful: false
-  vocabulary: 1024
   depths: [2, 4, 6]
-  shape: {width: 64, heads: 2, kv_heads: 1, head_size: 32}
-  training: {epochs: 20, keep: [1, 2, 3, 4, 6, 8, 10, 12, 16], batch: 8, lr: 3.0e-3}
-  device: cpu
-  precision: f32
-  temperatures: [0, 0.3, 0.7]
-  new_tokens: 48
-  judge: true
-  enforce: true
 
 profiles:
   smoke:
-    seeds: [0]
     graph: {people: 20, communities: 2, p_in: 0.3, p_out: 0.05}
     stories: 60
-    vocabulary: 400
     depths: [1, 2, 3]
-    shape: {width: 16, heads: 2, kv_heads: 1, head_size: 8}
-    training: {epochs: 2, keep: 1, batch: 8, lr: 3.0e-3}
-    temperatures: [0.7]
-    new_tokens: 8
-    judge: false
   # The paper gives no count of stories, vocabulary or middle depth. One paid request a story.
   paper:
     graph: {people: 500, communities: 25, p_in: 0.1, p_out: 0.01}
@@ -47,12 +31,7 @@ profiles:
     model: gemini-2.5-flash-lite
     vocabulary: 16384
     depths: [6, 12, 24]
-    shape: {width: 512, heads: 16, kv_heads: 8, head_size: 64}
     training: {epochs: 50, keep: 1, batch: 2048, lr: 5.0e-4}
-    device: cuda
-    precision: bf16
-    new_tokens: 120
-    enforce: false
 
 stages:
   # A directed graph with communities. Each node is a person, and each edge one of 40 relations.
@@ -107,78 +86,36 @@ stages:
     inputs: {corpus: faithfulness}
     with: {validation: 0.05, seed: "${seed}"}
 
-  # Byte-level BPE, and Qwen3-style models of three depths.
-  tokenizer:
-    kind: tokenizer.train
-    inputs: {corpus: corpus}
-    with: {model: bpe, vocab_size: "${vocabulary}"}
+  # The fragment's model, at three depths. Fixed blocks show it each story after the same neighbour
+  # in every epoch, so a control that the paper lacks packs the stories anew each time.
   pretrain:
-    kind: model.pretrain
-    matrix: {layers: "${depths}"}
-    inputs: &training_data {corpus: corpus, validation: corpus/validation.parquet, tokenizer: tokenizer}
-    with: &training
-      architecture: qwen3
-      layers: "${layers}"
-      width: "${shape.width}"
-      heads: "${shape.heads}"
-      kv_heads: "${shape.kv_heads}"
-      head_size: "${shape.head_size}"
-      packing: fixed
-      epochs: "${training.epochs}"
-      keep: "${training.keep}"
-      batch: "${training.batch}"
-      lr: "${training.lr}"
-      device: "${device}"
-      precision: "${precision}"
-      seed: "${seed}"
+    matrix:
+      net:
+        - {name: shallow, layers: "${depths.0}", packing: fixed}
+        - {name: middle, layers: "${depths.1}", packing: fixed}
+        - {name: deep, layers: "${depths.2}", packing: fixed}
+        - {name: reshuffled, layers: "${depths.1}", packing: reshuffled}
+    with: {layers: "${net.layers}", packing: "${net.packing}"}
 
   # Each checkpoint continues each person's name. The people that it brings in, in order of first
   # mention, are a walk, whose uncompressed ratio is its steps over their true distances.
   generate:
-    kind: model.generate
-    matrix: {temperature: "${temperatures}"}
-    inputs: {model: pretrain, prompts: cast}
-    with: &sampling
-      temperature: "${temperature}"
-      max_new_tokens: "${new_tokens}"
-      device: "${device}"
-      precision: "${precision}"
-      seed: "${seed}"
+    inputs: {prompts: cast}
   score:
     kind: story.score
     inputs: {graph: graph, entities: cast, texts: generate}
 
-  # One curve a seed and depth, and one a seed: the mean over the other settings.
-  by_depth:
+  # One curve a seed and model, and one a seed: the mean over the other settings.
+  by_net:
     kind: table.summary
-    gather: [seed, layers, temperature]
+    gather: [seed, net, temperature]
     inputs: {table: score}
-    with: {by: [seed, layers, epoch], values: ratio}
+    with: {by: [seed, net, net.layers, net.packing, epoch], values: ratio}
   overall:
     kind: table.summary
-    gather: [seed, layers, temperature]
+    gather: [seed, net, temperature]
     inputs: {table: score}
-    with: {by: [seed, epoch], values: [ratio, chance_ratio]}
-
-  # A control that the paper lacks. Fixed blocks show a model each story after the same neighbour
-  # in every epoch. Here the stories are packed anew each epoch, at the middle depth.
-  control_pretrain:
-    kind: model.pretrain
-    inputs: *training_data
-    with: {<<: *training, layers: "${depths.1}", packing: reshuffled}
-  control_generate:
-    kind: model.generate
-    matrix: {temperature: "${temperatures}"}
-    inputs: {model: control_pretrain, prompts: cast}
-    with: *sampling
-  control_score:
-    kind: story.score
-    inputs: {graph: graph, entities: cast, texts: control_generate}
-  control:
-    kind: table.summary
-    gather: [seed, temperature]
-    inputs: {table: control_score}
-    with: {by: [seed, epoch], values: ratio}
+    with: {where: {net.packing: fixed}, by: [seed, epoch], values: [ratio, chance_ratio]}
 
   # The paper shows curves and states no figures. "Early" is taken as the first half of training,
   # and "lower" as by 0.02 or more, since the peak of a noisy flat curve also lies above its end.
@@ -186,7 +123,7 @@ stages:
   # give the second.
   claims:
     kind: claims
-    inputs: {overall: overall, by_depth: by_depth, control: control}
+    inputs: {overall: overall, by_net: by_net}
     with:
       judge: "${judge}"
       enforce: "${enforce}"
@@ -223,35 +160,35 @@ stages:
         - <<: *settles
           id: settles-lower-shallow
           statement: It does so in the shallowest model.
-          table: by_depth
-          where: {layers: "${depths.0}"}
+          table: by_net
+          where: {net: shallow}
           expect: [inconclusive, reproduced]
         - <<: *settles
           id: settles-lower-middle
           statement: It does so at the middle depth.
-          table: by_depth
-          where: {layers: "${depths.1}"}
+          table: by_net
+          where: {net: middle}
         - <<: *settles
           id: settles-lower-deep
           statement: It does so in the deepest model.
-          table: by_depth
-          where: {layers: "${depths.2}"}
+          table: by_net
+          where: {net: deep}
         - <<: *settles
           id: settles-lower-reshuffled
           statement: It does so at the middle depth when the stories are packed anew each epoch.
           paper: not tested
-          table: control
+          table: by_net
+          where: {net: reshuffled}
           expect: [inconclusive, not_reproduced]
 
   report:
     kind: report
-    gather: [seed, layers, temperature]
+    gather: [seed, net, temperature]
     inputs:
       claims: claims
       metrics: score
-      by_depth: by_depth
+      by_net: by_net
       overall: overall
-      control: control
       losses: pretrain/checkpoints.parquet
       writer: stories/summary.parquet
       faithfulness: faithfulness/summary.parquet
@@ -265,24 +202,27 @@ stages:
       plots:
         - id: ratio-by-depth
           title: Uncompressed ratio by depth (figure 7)
-          table: by_depth
+          table: by_net
+          where: {net.packing: fixed}
           x: epoch
           y: mean
           y_label: uncompressed ratio
-          color: layers
+          color: net.layers
           band: range
           caption: The mean over temperatures. Bands span the seeds.
         - id: ratio-by-temperature
           title: Uncompressed ratio by temperature, in the deepest model
           table: metrics
-          where: {layers: "${depths.2}"}
+          where: {net: deep}
           x: epoch
           y: ratio
           color: temperature
           band: range
         - id: control
-          title: Uncompressed ratio with the stories packed anew each epoch
-          table: control
+          title: Uncompressed ratio by packing, at the middle depth
+          table: by_net
+          where: {net: [middle, reshuffled]}
+          color: net.packing
           x: epoch
           y: mean
           y_label: uncompressed ratio
@@ -298,6 +238,7 @@ stages:
         - id: steps
           title: Steps that are edges, and steps that have no path
           table: metrics
+          where: {net.packing: fixed}
           x: epoch
           y: [edge_share, chance_edge_share, unreachable_share, chance_unreachable_share]
           y_label: share of steps
@@ -307,7 +248,7 @@ stages:
           table: losses
           x: epoch
           y: [loss, validation_loss]
-          color: layers
+          color: net
           band: none
       tables:
         - {title: Who wrote the stories, table: writer}
