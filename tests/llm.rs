@@ -247,6 +247,12 @@ fn a_silent_server_is_given_up() {
 }
 
 #[test]
+fn plan_says_when_a_prompt_cannot_be_filled() {
+    let study = Study::new(&Server::new(story), 1, json!({"prompt": "{{ nope }}"}));
+    assert_says(&study.call("plan", 0), "will fail");
+}
+
+#[test]
 fn a_daily_quota_stops_the_job_and_the_next_run_asks_only_for_the_rest() {
     let server = Server::new(|request| match request.number {
         4 => over_quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier", "0.01s"),

@@ -175,7 +175,7 @@ impl fmt::Display for Change {
     }
 }
 
-/// A value as a manifest would have it: a word needs no quotes.
+/// A value as a manifest would have it: a word needs no quotes, and an unset field no mention.
 fn spell(value: Option<&Value>) -> String {
     let word = |text: &str| {
         text.starts_with(char::is_alphabetic)
@@ -185,6 +185,16 @@ fn spell(value: Option<&Value>) -> String {
     match value {
         None => "(unset)".to_owned(),
         Some(Value::String(text)) if word(text) => text.clone(),
+        Some(Value::Object(map)) => {
+            let set = map.iter().filter(|(_, value)| !value.is_null());
+            let fields: Vec<_> =
+                set.map(|(key, value)| format!("{key}: {}", spell(Some(value)))).collect();
+            format!("{{{}}}", fields.join(", "))
+        }
+        Some(Value::Array(items)) => format!(
+            "[{}]",
+            items.iter().map(|item| spell(Some(item))).collect::<Vec<_>>().join(", ")
+        ),
         Some(value) => value.to_string(),
     }
 }

@@ -9,6 +9,9 @@ use waymark_kind::Registry;
 use crate::args::Work;
 use crate::layout::{columns, counted, duration};
 
+/// The most reasons that one line gives.
+const LISTED: usize = 8;
+
 pub fn plan(
     work: &Work,
     all: bool,
@@ -38,7 +41,12 @@ pub fn plan(
     }
 
     let row = |own: &Forecast| {
-        let why = format!("{}: {}", word(own), reasons(own).join("; "));
+        let mut reasons = reasons(own);
+        if reasons.len() > LISTED {
+            let more = format!("and {} more; see --json", reasons.len() - LISTED);
+            reasons.splice(LISTED.., [more]);
+        }
+        let why = format!("{}: {}", word(own), reasons.join("; "));
         let time =
             own.seconds.map(|seconds| format!("  (~{})", duration(seconds))).unwrap_or_default();
         vec![plan.jobs[own.job].name.clone(), why.trim_end_matches(": ").to_owned() + &time]

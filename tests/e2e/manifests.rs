@@ -146,7 +146,7 @@ fn a_manifest_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_study_builds_on_fragments_and_overrides_them() {
     let project = Project::new(
-        "include: parts/base.yaml\nparams: {a: mine}\nprofiles: {p: {a: P}}\nstages: {say: {with: {c: mine}}, swapped: {kind: graph.erdos_renyi, with: {nodes: 2, p: 1}}}",
+        "include: parts/base.yaml\nparams: {a: mine}\nprofiles: {p: {a: P}}\nstages: {say: {with: {c: mine}, matrix: {n: null}, timeout: null}, swapped: {kind: graph.erdos_renyi, with: {nodes: 2, p: 1}}}",
     );
     project.write("parts/word", "beside the fragment");
     project.write(
@@ -157,8 +157,10 @@ stages:
   say:
     kind: command
     inputs: {word: {path: word}}
+    matrix: {n: [1, 2]}
+    timeout: 1ns
     with: {ab: "${a} ${b}", c: base}
-    run: echo $WITH_AB $WITH_C $(cat "$IN_WORD") > "$OUT/f"
+    run: sleep 0.1; echo $WITH_AB $WITH_C $(cat "$IN_WORD") > "$OUT/f"
   swapped: {kind: command, with: {other: 1}, run: "false"}
 "#,
     );

@@ -131,7 +131,8 @@ fn sweep(shape: &mut Shape, earlier: &[Shape], scope: Scope, spent: &mut usize) 
         shape.gathered.push(Sweep(gathered));
     }
 
-    for field in spec.matrix.fields("`matrix`")? {
+    // A null takes away an axis that a fragment gave the stage.
+    for field in spec.matrix.fields("`matrix`")?.iter().filter(|field| !field.value.is_null()) {
         let (name, span) = (field.checked_name("an axis")?, field.value.span);
         let values = match scope.fill(&field.value, spent)? {
             _ if gathers(name) => {

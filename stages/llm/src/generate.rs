@@ -179,8 +179,11 @@ impl Kind for Generate {
 
     fn forecast(&self, job: &Job) -> Option<String> {
         let api = self.provider.api()?;
-        let (_, prompts) = self.read_rows(job).ok()?;
-        Some(Remote::plan(api, self, job, &prompts).ok()?.forecast())
+        let count =
+            |(_, prompts): (_, Vec<_>)| Ok(Remote::plan(api, self, job, &prompts)?.forecast());
+        Some(
+            self.read_rows(job).and_then(count).unwrap_or_else(|why| format!("will fail: {why:#}")),
+        )
     }
 }
 

@@ -1,0 +1,66 @@
+# Controls that the paper lacks: does path compression survive another way of feeding the same
+# model the same paths? Each control changes one thing in the released code's recipe.
+study: controls
+include: fragments/sbm-paths.yaml
+
+params:
+  unpacked_batch: 100                 # samples, which hold about as many tokens as `batch` blocks
+  enforce: false
+
+profiles:
+  paper: {unpacked_batch: 26000}
+
+stages:
+  split:
+    matrix:
+      control:
+        - &released {name: fixed, packing: fixed, loss: all, by: path, batch: "${batch}"}
+        - {<<: *released, name: reshuffled, packing: reshuffled}
+        - {<<: *released, name: isolated, packing: isolated}
+        - {<<: *released, name: unpacked, packing: none, batch: "${unpacked_batch}"}
+        - {<<: *released, name: answer-loss, loss: answer}
+        - {<<: *released, name: by-pair, by: pair}
+    with: {by: "${control.by}"}
+  train:
+    matrix: {packing: null}
+    with: {packing: "${control.packing}", loss: "${control.loss}", batch: "${control.batch}"}
+
+  claims:
+    kind: claims
+    gather: [control, seed]
+    inputs: {metrics: score}
+    with:
+      judge: ${judge}
+      enforce: ${enforce}
+      claims:
+        - &falls
+          id: isolated
+          statement: Accuracy falls from its peak when attention stays within a sample
+          paper: not tested
+          where: {control: isolated}
+          value: accuracy
+          measure: drop
+          at_least: 0.15
+        - <<: *falls
+          id: unpacked
+          statement: It falls when samples are not packed
+          where: {control: unpacked}
+        - <<: *falls
+          id: answer-loss
+          statement: It falls under fixed packing with the loss on the answer alone
+          where: {control: answer-loss}
+        - <<: *falls
+          id: by-pair
+          statement: It falls under fixed packing when no test pair occurs in training
+          where: {control: by-pair}
+
+  report:
+    kind: report
+    gather: [control, seed]
+    inputs: {claims: claims, metrics: score}
+    with:
+      title: Controls for path compression
+      text: The claims about fixed and reshuffled packing are in path-compression.yaml, whose models these are.
+      plots:
+        - {id: accuracy, title: Accuracy on held-out paths, x: epoch, y: accuracy, color: control, band: range, y_limits: [0, 1]}
+        - {id: false-edges, title: Steps that are not edges, x: epoch, y: false_edge_rate, color: control, band: range, where: {epoch: {at_least: 4}}}
