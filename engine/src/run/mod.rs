@@ -7,6 +7,7 @@ mod inputs;
 mod process;
 mod reaper;
 mod scheduler;
+mod summary;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,16 +16,15 @@ use std::time::{Instant, SystemTime};
 pub use allocator::Budget;
 use anyhow::{Context, Result};
 pub(crate) use inputs::copy_out;
-use process::Supervisor;
 pub use reaper::reap;
 use scheduler::{Scheduler, demand};
+pub use summary::Summary;
+use summary::{remember, summarise, with_unreached};
 use waymark_kind::Progress;
 
 use crate::UsageError;
-use crate::content::Digest;
-use crate::explain::{chain_lengths, estimates};
-use crate::plan::{JobId, Plan};
-use crate::store::{Pins, RunEntry, Store, key_lines, seconds};
+use crate::plan::Plan;
+use crate::store::Store;
 use crate::survey::{State, Survey};
 
 /// What to run, and with what.
@@ -96,38 +96,6 @@ pub trait Observer: Send + Sync {
     fn warning(&self, message: &str) {}
 }
 
-/// What a run did. The lists hold the names of jobs, in the plan's order.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Summary {
-    /// See [`Ending::Ran`].
-    pub ran: Vec<String>,
-    /// See [`Ending::Cached`].
-    pub cached: Vec<String>,
-    /// See [`Ending::Failed`].
-    pub failed: Vec<String>,
-    /// See [`Ending::Skipped`].
-    pub skipped: Vec<String>,
-    /// Each expectation that did not hold, after the name of its job.
-    pub unmet: Vec<String>,
-    /// Whether the run was cancelled.
-    pub interrupted: bool,
-    /// The state in which it left each job of the plan.
-    pub states: Vec<State>,
-}
-
-impl Summary {
-    /// `done`, `interrupted`, `failed` or `unmet`.
-    pub fn outcome(&self) -> &'static str {
-        match self {
-            Self { interrupted: true, .. } => "interrupted",
-            _ if !self.failed.is_empty() || !self.skipped.is_empty() => "failed",
-            _ if !self.unmet.is_empty() => "unmet",
-            _ => "done",
-        }
-    }
-}
-
 /// Runs the jobs of `plan` that `store` lacks, and shows the outputs in `results/`.
 ///
 /// Jobs and the reaper run as this executable, which must answer `job SPEC` with
@@ -152,7 +120,8 @@ pub fn run(
     let (states, endings, pins) = if pending.is_empty() {
         (survey.states, Vec::new(), None)
     } else {
-        let scheduler = Arc::new(prepare(plan, store, options, observer.clone(), survey)?);
+        let scheduler =
+            Arc::new(Scheduler::prepare(plan, store, options, observer.clone(), survey)?);
         drop(hold);
         scheduler.run(&pending)?;
         let scheduler = Arc::into_inner(scheduler).context("a job outlived its run")?;
@@ -177,126 +146,6 @@ pub fn run(
     }
     drop(hold);
     Ok(summary)
-}
-
-/// Pins what the survey found, and takes what is no longer current out of `results/`.
-fn prepare(
-    plan: &Arc<Plan>,
-    store: &Store,
-    options: &RunOptions,
-    observer: Arc<dyn Observer>,
-    survey: Survey,
-) -> Result<Scheduler> {
-    let token =
-        format!("{:.16}", Digest::of("waymark run", &(std::process::id(), SystemTime::now())));
-    let (study, profile) = (store.study(&plan.manifest), plan.manifest.profile.as_deref());
-    let seconds = estimates(plan, store, &survey, &study.last_keys(profile));
-    // With nothing to go by, each job counts for a second, and the chain with the most jobs leads.
-    let weight = |(state, seconds): (&State, Option<f64>)| {
-        if state.record().is_some() { 0.0 } else { seconds.unwrap_or(1.0) }
-    };
-    let chains = chain_lengths(plan, survey.states.iter().zip(seconds).map(weight).collect());
-
-    let pins = study.pins(profile, &token)?;
-    pins.add(
-        plan.jobs
-            .iter()
-            .zip(&survey.states)
-            .filter_map(|(job, state)| Some((job.name.as_str(), state.key()?))),
-    )?;
-    show_results(plan, store, &survey.states, &*observer)?;
-    Ok(Scheduler {
-        plan: plan.clone(),
-        store: store.clone(),
-        options: options.clone(),
-        observer,
-        supervisor: Supervisor::start(&token, options.cancel.clone())?,
-        pins,
-        token,
-        forced: plan.marked(&options.force)?,
-        chains,
-        states: Mutex::new(survey.states),
-        endings: Mutex::new(vec![None; plan.jobs.len()]),
-        computed: Mutex::default(),
-        verified: Mutex::default(),
-        tries: 0.into(),
-        failed: false.into(),
-        shown: Mutex::new(Instant::now()),
-    })
-}
-
-/// Looks up the jobs that the run did not get to. One whose inputs came out as before is cached.
-fn with_unreached(plan: &Plan, store: &Store, mut states: Vec<State>) -> Result<Vec<State>> {
-    let waits = |state: &State| matches!(state, State::Waiting { .. });
-    if states.iter().any(waits) {
-        let now = Survey::take(plan, store, &[])?.states;
-        for (id, job) in plan.jobs.iter().enumerate() {
-            let agrees = |parent: JobId| {
-                states[parent].record().is_some() && states[parent].key() == now[parent].key()
-            };
-            if waits(&states[id]) && job.parents().all(agrees) {
-                states[id] = now[id].clone();
-            }
-        }
-    }
-    Ok(states)
-}
-
-fn summarise(
-    plan: &Plan,
-    needed: &[bool],
-    states: Vec<State>,
-    endings: &[Option<Ending>],
-) -> Summary {
-    let mut summary = Summary::default();
-    for job in (0..needed.len()).filter(|job: &JobId| needed[*job]) {
-        let name = &plan.jobs[job].name;
-        let list = match endings.get(job).and_then(Option::as_ref) {
-            Some(Ending::Ran { .. }) => &mut summary.ran,
-            Some(Ending::Failed { .. }) => &mut summary.failed,
-            _ if states[job].record().is_some() => &mut summary.cached,
-            _ => &mut summary.skipped,
-        };
-        list.push(name.clone());
-        let unmet = states[job].record().into_iter().flat_map(|record| &record.provenance.unmet);
-        summary.unmet.extend(unmet.map(|text| format!("{name}: {text}")));
-    }
-    Summary { states, ..summary }
-}
-
-/// Adds the run to the study's history, and notes what it used for `gc`.
-fn remember(
-    plan: &Plan,
-    store: &Store,
-    options: &RunOptions,
-    summary: &Summary,
-    pins: Option<Pins>,
-    started: SystemTime,
-    clock: Instant,
-) -> Result<()> {
-    let (manifest, study) = (&plan.manifest, store.study(&plan.manifest));
-    let jobs = plan.jobs.iter().zip(&summary.states);
-    let jobs: Vec<_> = jobs
-        .map(|(job, state)| (job.name.as_str(), state.key(), state.record().is_some()))
-        .collect();
-    study.set_used(manifest.profile.as_deref(), &jobs, pins)?;
-    let current =
-        jobs.iter().filter_map(|&(name, key, current)| Some((name, key.filter(|_| current)?)));
-    study.add_run(&RunEntry {
-        number: 0,
-        started: seconds(started),
-        seconds: clock.elapsed().as_secs_f64(),
-        profile: manifest.profile.clone(),
-        params: manifest.params.clone(),
-        set: manifest.set.clone(),
-        forced: options.force.clone(),
-        outcome: summary.outcome().to_owned(),
-        ran: summary.ran.len(),
-        cached: summary.cached.len(),
-        failed: summary.failed.len(),
-        skipped: summary.skipped.len(),
-        jobs: study.save_list(&key_lines(current))?,
-    })
 }
 
 fn show_results(

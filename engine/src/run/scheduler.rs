@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
@@ -13,10 +13,12 @@ use super::inputs::Verified;
 use super::process::Supervisor;
 use super::{Budget, Ending, Observer, RunOptions, dag, locked, show_results};
 use crate::UsageError;
+use crate::content::Digest;
+use crate::explain::{chain_lengths, estimates};
 use crate::key::Key;
 use crate::plan::{JobId, Plan};
 use crate::store::{Pins, Store};
-use crate::survey::State;
+use crate::survey::{State, Survey};
 
 /// How often, at most, `results/` is brought up to date while jobs run.
 const SHOW_EVERY: Duration = Duration::from_secs(30);
@@ -25,7 +27,7 @@ const SHOW_EVERY: Duration = Duration::from_secs(30);
 pub(super) struct Scheduler {
     pub plan: Arc<Plan>,
     pub store: Store,
-    pub options: RunOptions,
+    options: RunOptions,
     pub observer: Arc<dyn Observer>,
     pub supervisor: Supervisor,
     pub pins: Pins,
@@ -33,15 +35,15 @@ pub(super) struct Scheduler {
     pub token: String,
     pub forced: Vec<bool>,
     /// For each job, the estimated time from its start to the end of all that reads it.
-    pub chains: Vec<f64>,
+    chains: Vec<f64>,
     pub states: Mutex<Vec<State>>,
     pub endings: Mutex<Vec<Option<Ending>>>,
     /// The keys that this run has computed.
     pub computed: Mutex<HashSet<Key>>,
     pub verified: Verified,
     pub tries: AtomicUsize,
-    pub failed: AtomicBool,
-    pub shown: Mutex<Instant>,
+    failed: AtomicBool,
+    shown: Mutex<Instant>,
 }
 
 /// What `job` needs, with its threads cut to the budget so that a manifest runs anywhere.
@@ -70,6 +72,52 @@ pub(super) fn demand(plan: &Plan, job: JobId, budget: &Budget) -> Result<Demand,
 }
 
 impl Scheduler {
+    /// Pins what the survey found, and takes what is no longer current out of `results/`.
+    pub fn prepare(
+        plan: &Arc<Plan>,
+        store: &Store,
+        options: &RunOptions,
+        observer: Arc<dyn Observer>,
+        survey: Survey,
+    ) -> Result<Self> {
+        let token =
+            format!("{:.16}", Digest::of("waymark run", &(std::process::id(), SystemTime::now())));
+        let (study, profile) = (store.study(&plan.manifest), plan.manifest.profile.as_deref());
+        let seconds = estimates(plan, store, &survey, &study.last_keys(profile));
+        // With nothing to go by, each job counts for a second, and the chain with the most jobs leads.
+        let weight = |(state, seconds): (&State, Option<f64>)| {
+            if state.record().is_some() { 0.0 } else { seconds.unwrap_or(1.0) }
+        };
+        let chains = chain_lengths(plan, survey.states.iter().zip(seconds).map(weight).collect());
+
+        let pins = study.pins(profile, &token)?;
+        pins.add(
+            plan.jobs
+                .iter()
+                .zip(&survey.states)
+                .filter_map(|(job, state)| Some((job.name.as_str(), state.key()?))),
+        )?;
+        show_results(plan, store, &survey.states, &*observer)?;
+        Ok(Self {
+            plan: plan.clone(),
+            store: store.clone(),
+            options: options.clone(),
+            observer,
+            supervisor: Supervisor::start(&token, options.cancel.clone())?,
+            pins,
+            token,
+            forced: plan.marked(&options.force)?,
+            chains,
+            states: Mutex::new(survey.states),
+            endings: Mutex::new(vec![None; plan.jobs.len()]),
+            computed: Mutex::default(),
+            verified: Mutex::default(),
+            tries: 0.into(),
+            failed: false.into(),
+            shown: Mutex::new(Instant::now()),
+        })
+    }
+
     pub fn run(self: &Arc<Self>, jobs: &[JobId]) -> Result<()> {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime =
