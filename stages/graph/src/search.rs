@@ -36,7 +36,10 @@ impl<'a> Search<'a> {
         while let Some(&from) = self.reached.get(next) {
             next += 1;
             let hops = self.distance[from as usize] + 1;
-            if hops > max_hops {
+            // Once every node is reached, the last layer's edges lead nowhere new.
+            let all_reached = self.reached.len() == self.distance.len();
+            let last = self.reached[self.reached.len() - 1];
+            if hops > max_hops || (all_reached && hops > self.distance[last as usize]) {
                 break;
             }
             for &to in self.successors.neighbors_slice(from) {

@@ -157,9 +157,27 @@ impl Shortest {
         Ok(())
     }
 
+    /// Refuses, without counting all, a graph in which most sources have twice their share of the
+    /// limit. Fewer than half can in a graph within it.
+    fn allow_by_probe(&self, successors: &Successors) -> Result<()> {
+        const PROBES: usize = 32;
+        let nodes = successors.node_count();
+        if self.sample.is_some() || nodes < 16 * PROBES {
+            return Ok(());
+        }
+        let (mut from, mut random) = (self.paths_from(successors), crate::random(0, 2));
+        let is_heavy = |_: &usize| {
+            from.count(random.random_range(0..nodes as u32)).0.saturating_mul(nodes as u128)
+                > 2 * u128::from(self.limit)
+        };
+        let heavy = (0..PROBES).filter(is_heavy).count();
+        self.allow(if heavy >= PROBES - 4 { u128::MAX } else { 0 })
+    }
+
     /// Counts the paths, and stops as soon as they are too many.
     fn count(&self, successors: &Successors, job: &Job) -> Result<Census> {
         const SOURCES: usize = 16;
+        self.allow_by_probe(successors)?;
         let nodes = successors.node_count();
         let mut workers: Vec<_> =
             (0..job.threads().max(1)).map(|_| self.paths_from(successors)).collect();

@@ -108,3 +108,13 @@ fn batches_lose_no_path_and_threads_change_no_byte() {
     let [one, three] = outs.map(|out| std::fs::read(out.file("paths")).unwrap());
     assert!(one == three);
 }
+
+#[test]
+fn a_large_graph_is_refused_only_if_it_is_over_the_limit() {
+    // Every node of a ring starts one path of each length.
+    let ring = graph_of(true, 600, (0..600).map(|node| (node, (node + 1) % 600)));
+    let up_to = |limit: u32| shortest(&ring, json!({"max_hops": 10, "limit": limit}));
+    assert_eq!(up_to(6000).unwrap().paths("paths").len(), 6000);
+    assert_fails(up_to(5999), "raise `limit`");
+    assert_fails(up_to(100), "raise `limit`");
+}
