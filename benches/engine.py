@@ -138,7 +138,8 @@ class Tool:
             cached = folder / ".dvc/cache/files/md5" / md5[:2] / md5[2:]
             cached.parent.mkdir(parents=True, exist_ok=True)
             cached.write_text(text)
-            return f"    - path: {path}\n      hash: md5\n      md5: {md5}\n      size: {len(text)}\n"
+            facts = f"      hash: md5\n      md5: {md5}\n      size: {len(text)}\n"
+            return f"    - path: {path}\n{facts}"
 
         def stage(n: int) -> str:
             given = entry(source(n), content(n - 1) if n % CHAIN else SEED_TEXT)
