@@ -10,6 +10,9 @@ params:
   min_count: 3      # how often a pair must be seen; raise it for a large corpus
   resolution: 1.0   # higher gives more and smaller communities
 
+profiles:
+  smoke: {min_count: 5}
+
 stages:
   texts:
     kind: data.corpus

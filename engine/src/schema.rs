@@ -26,7 +26,7 @@ pub fn manifest_schema(registry: &Registry) -> Value {
         "matrix": {
             "description": "Axes: the stage runs once for each combination of values.",
             "type": "object",
-            "additionalProperties": or_reference(json!({"type": "array", "minItems": 1})),
+            "additionalProperties": or_reference(json!({"type": ["array", "null"], "minItems": 1})),
         },
         "gather": described("Axes of the inputs that one job takes whole.", texts.clone()),
         "run": {"description": "The shell script of a command.", "type": "string"},

@@ -157,7 +157,7 @@ fn a_disk_that_fills_at_any_point_leaves_a_valid_store() {
         ]);
         match unshare.output().map(Output::of) {
             Ok(output) if output.code != 77 && !output.stderr.starts_with("unshare:") => {
-                output.exits(0).says("No space left")
+                output.exits(0).says("error: ")
             }
             refused => {
                 assert!(

@@ -174,7 +174,13 @@ impl Scheduler {
         if matches!(exit, Exit::Cancelled) {
             return Ok(None);
         }
-        exit.check(said)?;
+        // On a full disk, the job's own complaint does not reach its log.
+        let full = || {
+            rustix::fs::statvfs(&spec.resume)
+                .is_ok_and(|disk| disk.f_bavail * disk.f_frsize < 64 << 10)
+        };
+        exit.check(said)
+            .map_err(|why| if full() { why.context("the store's disk is full") } else { why })?;
         let tree = self.store.seal(&spec.out)?;
         let record = Record { digest: tree.digest(), tree, provenance };
         self.store.publish(&inputs.material, &record, &spec.out, &workspace.log())?;
