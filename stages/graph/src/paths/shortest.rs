@@ -157,8 +157,8 @@ impl Shortest {
         Ok(())
     }
 
-    /// Refuses, without counting all, a graph in which most sources have twice their share of the
-    /// limit. Fewer than half can in a graph within it.
+    /// Refuses, without counting all, a graph that a few random sources show to be well over the
+    /// limit: by a tenth, after taking four standard errors off the estimate.
     fn allow_by_probe(&self, successors: &Successors) -> Result<()> {
         const PROBES: usize = 32;
         let nodes = successors.node_count();
@@ -166,12 +166,13 @@ impl Shortest {
             return Ok(());
         }
         let (mut from, mut random) = (self.paths_from(successors), crate::random(0, 2));
-        let is_heavy = |_: &usize| {
-            from.count(random.random_range(0..nodes as u32)).0.saturating_mul(nodes as u128)
-                > 2 * u128::from(self.limit)
-        };
-        let heavy = (0..PROBES).filter(is_heavy).count();
-        self.allow(if heavy >= PROBES - 4 { u128::MAX } else { 0 })
+        let counts =
+            [(); PROBES].map(|()| from.count(random.random_range(0..nodes as u32)).0 as f64);
+        let mean = counts.iter().sum::<f64>() / PROBES as f64;
+        let variance =
+            counts.iter().map(|count| (count - mean).powi(2)).sum::<f64>() / (PROBES - 1) as f64;
+        let at_least = (mean - 4.0 * (variance / PROBES as f64).sqrt()) * nodes as f64;
+        self.allow((at_least / 1.1) as u128)
     }
 
     /// Counts the paths, and stops as soon as they are too many.
