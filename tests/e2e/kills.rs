@@ -8,10 +8,25 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::project::{NONE, Output, Project, WAYMARK, eventually, files, finish};
 
+/// Kills the project's process called `name`, once there is one.
+fn kill_named(project: &Project, name: &str) {
+    let pid = |line: &String| Pid::from_raw(line.strip_suffix(name)?.trim().parse().ok()?);
+    let killed = || {
+        project
+            .processes()
+            .iter()
+            .find_map(pid)
+            .is_some_and(|pid| kill_process(pid, Signal::KILL).is_ok())
+    };
+    eventually(name, killed);
+}
+
 #[test]
 fn any_signal_leaves_no_process_and_the_next_run_goes_on() {
-    for (signal, code) in
-        [(Signal::INT, 130), (Signal::TERM, 143), (Signal::KILL, -1), (Signal::HUP, -1)]
+    let cases = [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, -1), (Signal::KILL, -1)];
+    // Last, the reaper dies too, and the next run must find the job's processes by itself.
+    for ((signal, code), reaper_too) in
+        cases.map(|case| (case, false)).into_iter().chain([(cases[3], true)])
     {
         let project = Project::new(
             r#"stages:
@@ -27,6 +42,9 @@ fn any_signal_leaves_no_process_and_the_next_run_goes_on() {
         );
         let run = project.start("run @");
         project.wait_for("started");
+        if reaper_too {
+            kill_named(&project, "job-reaper");
+        }
         kill_process_group(Pid::from_child(&run), signal).unwrap();
         finish(run).exits(code);
         // `gc` must keep what the stopped run had finished and saved.
@@ -121,11 +139,7 @@ fn training_that_is_killed_or_crashes_resumes_and_ends_bit_identical() {
 
     let run = project.start("run @");
     eventually("a later checkpoint", || saved("epoch-5/"));
-    let worker = project
-        .processes()
-        .iter()
-        .find_map(|line| line.strip_suffix(" waymark-worker")?.parse().ok());
-    kill_process(Pid::from_raw(worker.unwrap()).unwrap(), Signal::KILL).unwrap();
+    kill_named(&project, "waymark-worker");
     finish(run).exits(1).says("signal 9");
 
     assert_eq!(project.ran(""), ["train"]);

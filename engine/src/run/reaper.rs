@@ -11,14 +11,16 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process, kill_process_group};
 
 /// The name of the variable that marks a try. A run's token starts the tokens of all its tries.
 pub(super) fn mark(token: &str) -> String {
     format!("WAYMARK_TRY_{token}")
 }
 
-/// Kills each process whose mark starts with `prefix`. It finds none where there is no `/proc`.
+/// Kills each process whose mark starts with `prefix`, with its group: that may hold one that has
+/// cleared its variables, and the engine may have died before it could name the group. It finds
+/// none where there is no `/proc`.
 pub(super) fn sweep(prefix: &str) {
     let marked = |entry: std::fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
@@ -28,11 +30,15 @@ pub(super) fn sweep(prefix: &str) {
             .any(|pair| pair.starts_with(prefix.as_bytes()))
             .then_some(pid)
     };
+    let kill = |pid| match getpgid(Some(pid))? {
+        group if group == getpgrp() => kill_process(pid, Signal::KILL),
+        group => kill_process_group(group, Signal::KILL),
+    };
     // A process may start another between the listing and its death.
     for _ in 0..100 {
         let found: Vec<_> =
             std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(marked).collect();
-        if found.iter().filter(|pid| kill_process(**pid, Signal::KILL).is_ok()).count() == 0 {
+        if found.into_iter().filter(|pid| kill(*pid).is_ok()).count() == 0 {
             return;
         }
         std::thread::sleep(Duration::from_millis(2));
