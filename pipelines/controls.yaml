@@ -5,7 +5,6 @@ include: fragments/sbm-paths.yaml
 
 params:
   unpacked_batch: 100                 # samples, which hold about as many tokens as `batch` blocks
-  enforce: false
 
 profiles:
   paper: {unpacked_batch: 26000}
@@ -41,6 +40,7 @@ stages:
           value: accuracy
           measure: drop
           at_least: 0.15
+          expect: not_reproduced
         - <<: *falls
           id: unpacked
           statement: It falls when samples are not packed
@@ -49,10 +49,12 @@ stages:
           id: answer-loss
           statement: It falls under fixed packing with the loss on the answer alone
           where: {control: answer-loss}
+          expect: inconclusive
         - <<: *falls
           id: by-pair
           statement: It falls under fixed packing when no test pair occurs in training
           where: {control: by-pair}
+          expect: reproduced
 
   report:
     kind: report
