@@ -109,12 +109,8 @@ pub enum Command {
     },
     /// Check every stored byte, and take out what is damaged so that it is made again
     Verify(Place),
-    /// Write a starter study
-    Init {
-        /// The manifest to write, or a folder to write `study.yaml` in
-        #[arg(default_value = "study.yaml")]
-        path: PathBuf,
-    },
+    #[command(flatten)]
+    Setup(crate::commands::setup::Command),
     /// List the stage kinds, or describe one
     Kinds {
         /// The kind to describe
@@ -133,6 +129,8 @@ pub enum Command {
     /// Clean up after a run. The engine starts itself this way.
     #[command(hide = true)]
     Reap { token: String },
+    #[command(flatten)]
+    Executor(crate::executor::Command),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -214,6 +212,8 @@ pub struct Work {
     /// What the jobs' declared memory may add up to [default: all]
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
+    #[command(flatten)]
+    pub executor: crate::executor::Flags,
 }
 
 impl Work {
@@ -223,6 +223,7 @@ impl Work {
         options.force.clone_from(&self.force);
         options.budget.cores = self.jobs.map_or(options.budget.cores, usize::from);
         options.budget.memory = self.memory.map_or(options.budget.memory, |size| size.as_u64());
+        self.executor.apply(&mut options);
         options
     }
 }

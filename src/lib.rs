@@ -10,6 +10,7 @@
 
 mod args;
 mod commands;
+mod executor;
 mod layout;
 mod progress;
 
@@ -30,6 +31,7 @@ pub fn registry() -> Registry {
     waymark_graph::register(&mut registry);
     waymark_llm::register(&mut registry);
     waymark_neural::register(&mut registry);
+    waymark_qa::register(&mut registry);
     waymark_text::register(&mut registry);
     registry
 }

@@ -32,7 +32,7 @@ pub use key::{Change, Key};
 pub use manifest::{Manifest, ManifestError, Overrides};
 pub use plan::{Job, JobId, Plan, Stage};
 pub use results::{is_presented, shown_at};
-pub use run::{Budget, Ending, Observer, RunOptions, Summary, reap, run};
+pub use run::{Budget, Ending, Observer, RunOptions, Summary, reap, run, slurm};
 pub use schema::manifest_schema;
 pub use store::{Collected, GcOptions, Provenance, Record, RunEntry, Store, Verified};
 pub use survey::{State, Survey};

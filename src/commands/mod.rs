@@ -2,11 +2,11 @@
 
 mod graph;
 mod history;
-mod init;
 mod kinds;
 mod outputs;
 mod plan;
 mod run;
+pub mod setup;
 mod store;
 
 use std::io::Write;
@@ -55,7 +55,8 @@ pub fn dispatch(
             let max_size = max_size.map(|size| size.as_u64());
             store::gc(&place, &GcOptions { dry_run, older_than, max_size, forget_after }, out)?;
         }
-        Command::Init { path } => init::init(&path, out)?,
+        Command::Setup(command) => return command.run(registry, out),
+        Command::Executor(command) => return command.run(registry),
         Command::Kinds { markdown: true, .. } => kinds::reference(registry, out)?,
         Command::Kinds { kind: Some(name), .. } => kinds::describe(registry, &name, out)?,
         Command::Kinds { .. } => kinds::list(registry, out)?,

@@ -1,16 +1,24 @@
 //! End-to-end tests, through the command as a user would type it, grouped by behaviour.
 
+mod archive;
 mod caching;
 mod docs;
 mod explaining;
 mod failures;
+mod hub;
+mod impossible;
+mod install;
 mod kills;
 mod kinds;
 mod manifests;
 mod project;
+mod published;
+mod questions;
 mod random_edits;
+mod remote;
 mod results;
 mod scheduling;
 mod sharing;
+mod slurm;
 mod studies;
 mod sweeps;

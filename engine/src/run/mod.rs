@@ -7,6 +7,7 @@ mod inputs;
 mod process;
 mod reaper;
 mod scheduler;
+pub mod slurm;
 mod summary;
 
 use std::sync::atomic::{AtomicBool, Ordering};

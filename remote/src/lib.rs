@@ -1,0 +1,1 @@
+//! Shares a store through a bucket, a folder or an archive.

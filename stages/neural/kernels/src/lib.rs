@@ -1,0 +1,1 @@
+//! Fused f32 CPU kernels for the decoder.

@@ -1,0 +1,1 @@
+//! An installed `waymark`, away from the checkout.

@@ -1,0 +1,1 @@
+//! The study of hallucination on a pretrained model.

@@ -1,0 +1,1 @@
+//! Sharing results through a remote store.
