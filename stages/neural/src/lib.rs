@@ -3,11 +3,13 @@
 //! This crate does not link libtorch, so `waymark check` and `plan` work without it. The tensor
 //! stages run in `waymark-worker`, one process a job.
 
+mod config;
 mod corpus;
 mod generate;
 mod ppo;
 mod pretrain;
 mod reward;
+mod rope;
 mod settings;
 mod sft;
 #[cfg(test)]
@@ -16,11 +18,13 @@ mod tokenizer;
 mod train_tokenizer;
 mod training;
 
+pub use config::Config;
 pub use corpus::{Sample, samples, texts};
 pub use generate::Generate;
 pub use ppo::Ppo;
 pub use pretrain::Pretrain;
 pub use reward::{Outcome, Reward, judge};
+pub use rope::RopeScaling;
 pub use settings::{
     Architecture, Device, Keep, Lora, LoraTargets, Loss, Packing, Precision, Schedule,
 };

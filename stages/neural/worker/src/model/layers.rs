@@ -90,10 +90,10 @@ pub struct Rotation {
 impl Rotation {
     pub fn new(config: &Config, first: i64, length: i64, placement: Placement) -> Self {
         let (half, options) = (config.head_size / 2, (Kind::Float, placement.device));
-        let exponents = Tensor::arange(half, options) / half as f64;
-        let rates = Tensor::pow_scalar(config.rope_theta, &exponents).reciprocal();
+        let (rates, amplitude) = config.rope();
+        let rates = Tensor::from_slice(&rates).to_device(placement.device);
         let angles = Tensor::arange_start(first, first + length, options).view([-1, 1, 1]) * rates;
-        let (cos, sin) = (angles.cos(), angles.sin());
+        let [cos, sin] = [angles.cos(), angles.sin()].map(|wave| wave * f64::from(amplitude));
         // [length, heads, head_size]. A copy for each head multiplies faster than a broadcast.
         let table = |halves: [&Tensor; 2]| {
             Tensor::cat(&halves, -1).to_kind(placement.kind).repeat([1, config.heads, 1])

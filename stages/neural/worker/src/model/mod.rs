@@ -2,7 +2,6 @@
 
 mod cache;
 mod checkpoints;
-mod config;
 mod decoder;
 mod experts;
 mod layers;
@@ -11,6 +10,6 @@ mod weights;
 
 pub use cache::Cache;
 pub use checkpoints::{Checkpoint, checkpoints};
-pub use config::Config;
 pub use decoder::Decoder;
 pub use experts::{Routing, balance_loss};
+pub use waymark_neural::Config;

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use waymark_neural::{Architecture, Pretrain, Tokenizer, read_json};
+
+use crate::{Architecture, Pretrain, RopeScaling, Tokenizer, read_json};
 
 /// The shape of a decoder, with nothing left implied.
 #[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "the fields are the parameters of `model.pretrain`")]
 pub struct Config {
     pub architecture: Architecture,
     pub vocabulary: i64,
@@ -22,6 +24,7 @@ pub struct Config {
     pub experts_per_token: i64,
     pub tie_embeddings: bool,
     pub rope_theta: f64,
+    pub rope_scaling: Option<RopeScaling>,
     pub norm_eps: f64,
     /// The longest row that it was trained on.
     pub context: i64,
@@ -43,8 +46,6 @@ struct Stored {
     #[serde(default)]
     tie_word_embeddings: bool,
     rope_theta: Option<f64>,
-    #[serde(default)]
-    rope_parameters: Value,
     rms_norm_eps: f64,
     max_position_embeddings: u32,
 }
@@ -65,6 +66,7 @@ impl Config {
             experts_per_token: params.experts_per_token.into(),
             tie_embeddings: params.tie_embeddings,
             rope_theta: params.rope_theta,
+            rope_scaling: None,
             norm_eps: params.norm_eps,
             context: params.block.into(),
         }
@@ -76,20 +78,33 @@ impl Config {
     }
 
     fn from_json(json: &Value) -> Result<Self> {
+        // Another family's file would otherwise be refused for some field that it lacks.
+        let family = &json["model_type"];
+        ensure!(
+            waymark_kind::parse::<Architecture>(family).is_ok(),
+            "`model_type: {family}` is not supported: the types are llama, qwen2, qwen3 and mixtral"
+        );
         let stored: Stored = waymark_kind::parse(json)?;
         let mixtral = stored.model_type == Architecture::Mixtral;
         let supported = [
             ("hidden_act", json!("silu")),
             ("attention_bias", json!(false)),
             ("mlp_bias", json!(false)),
-            ("rope_scaling", Value::Null),
-            ("rope_parameters/rope_type", json!("default")),
+            ("partial_rotary_factor", json!(1.0)),
+            ("rope_parameters/partial_rotary_factor", json!(1.0)),
+            ("rope_scaling/partial_rotary_factor", json!(1.0)),
+            ("rope_interleaved", json!(false)),
             ("quantization_config", Value::Null),
             (if mixtral { "sliding_window" } else { "use_sliding_window" }, json!(false)),
         ];
         for (name, plain) in supported {
             let value = json.pointer(&format!("/{name}")).unwrap_or(&Value::Null);
-            ensure!(value.is_null() || *value == plain, "`{name}: {value}` is not supported");
+            let same = *value == plain || (value.is_number() && value.as_f64() == plain.as_f64());
+            ensure!(value.is_null() || same, "`{name}: {value}` is not supported");
+        }
+        let mut layer_types = json["layer_types"].as_array().into_iter().flatten();
+        if let Some(other) = layer_types.find(|name| *name != "full_attention") {
+            bail!("`layer_types` has {other}, which is not supported");
         }
         let heads = stored.num_attention_heads;
         let kv_heads = stored.num_key_value_heads.unwrap_or(heads);
@@ -97,7 +112,17 @@ impl Config {
             heads > 0 && heads.is_multiple_of(kv_heads),
             "{kv_heads} key and value heads do not divide {heads} heads"
         );
-        let rope_theta = stored.rope_parameters["rope_theta"].as_f64().or(stored.rope_theta);
+        let head_size = stored.head_dim.unwrap_or(match stored.model_type {
+            Architecture::Qwen3 => 128,
+            _ => stored.hidden_size / heads,
+        });
+        ensure!(head_size > 0 && head_size % 2 == 0, "`head_dim: {head_size}` is not supported");
+        ensure!(stored.num_hidden_layers > 0, "`num_hidden_layers: 0` is not supported");
+        let name = if json["rope_scaling"].is_null() { "rope_parameters" } else { "rope_scaling" };
+        let rope = &json[name];
+        let rope_scaling = RopeScaling::read(rope, stored.max_position_embeddings)
+            .with_context(|| format!("`{name}: {rope}` is not supported"))?;
+        let rope_theta = rope["rope_theta"].as_f64().or(stored.rope_theta);
         Ok(Self {
             architecture: stored.model_type,
             vocabulary: stored.vocab_size.into(),
@@ -105,15 +130,29 @@ impl Config {
             layers: stored.num_hidden_layers.into(),
             heads: heads.into(),
             kv_heads: kv_heads.into(),
-            head_size: stored.head_dim.unwrap_or(stored.hidden_size / heads).into(),
+            head_size: head_size.into(),
             ffn: stored.intermediate_size.into(),
             experts: stored.num_local_experts.unwrap_or(8).into(),
             experts_per_token: stored.num_experts_per_tok.unwrap_or(2).into(),
             tie_embeddings: stored.tie_word_embeddings,
             rope_theta: rope_theta.unwrap_or(if mixtral { 1e6 } else { 1e4 }),
+            rope_scaling,
             norm_eps: stored.rms_norm_eps,
             context: stored.max_position_embeddings.into(),
         })
+    }
+
+    /// The `head_size / 2` inverse frequencies of the rotary embedding, and the factor on its
+    /// cosines and sines.
+    pub fn rope(&self) -> (Vec<f32>, f32) {
+        let (half, theta) = (self.head_size / 2, self.rope_theta);
+        let rate = |index: i64| {
+            let rate = (theta as f32).powf(index as f32 / half as f32).recip();
+            let stretch = |scaling: RopeScaling| scaling.stretch(rate.into(), index, half, theta);
+            self.rope_scaling.map_or(rate, |scaling| stretch(scaling) as f32)
+        };
+        let amplitude = self.rope_scaling.map_or(1.0, RopeScaling::amplitude);
+        ((0..half).map(rate).collect(), amplitude as f32)
     }
 
     /// The `config.json` of this decoder, whose samples close with the token `end`.
@@ -137,6 +176,9 @@ impl Config {
             "eos_token_id": end,
             "dtype": "float32",
         });
+        if let Some(scaling) = self.rope_scaling {
+            json["rope_scaling"] = json!(scaling);
+        }
         if self.architecture == Architecture::Mixtral {
             json["num_local_experts"] = self.experts.into();
             json["num_experts_per_tok"] = self.experts_per_token.into();
