@@ -1,6 +1,7 @@
 """What the benchmarks share: running each side, measuring it, and judging the result."""
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,16 @@ CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_coun
 WORKER_ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
+}
+
+# The two sizes of pipelines/fragments/path-task.yaml: the graph, and the model that learns it.
+GRAPHS = {
+    "default": {"nodes": 100, "communities": 10, "p_in": 0.3, "p_out": 0.04},
+    "paper": {"nodes": 1000, "communities": 100, "p_in": 0.1, "p_out": 0.02},
+}
+MODELS = {
+    "default": {"width": 96, "layers": 4, "heads": 3, "lr": 2e-3},
+    "paper": {"width": 512, "layers": 6, "heads": 16, "kv_heads": 8, "head_size": 64, "lr": 5e-4},
 }
 
 Key = TypeVar("Key")
@@ -38,6 +49,8 @@ class Cost:
         return f"{self.wall:.2f} s ({self.cpu:.2f})"
 
     def __sub__(self, other: "Cost") -> "Cost":
+        longer = self.wall > other.wall and self.cpu > other.cpu
+        require(longer, "the work is too short to tell from start-up")
         return Cost(self.wall - other.wall, self.cpu - other.cpu, self.peak)
 
 
@@ -74,25 +87,60 @@ def call(*command: str | Path, variables: Mapping[str, str] | None = None) -> tu
         return Cost(wall, used.ru_utime + used.ru_stime, peak), printed.read().decode()
 
 
+def peer_command(name: str, arguments: Mapping[str, object]) -> list[str]:
+    python = os.environ.get("WAYMARK_PYTHON")
+    if not python:
+        sys.exit("WAYMARK_PYTHON must name a Python with PyTorch; `./x python` installs one")
+    return [python, str(BENCHES / "peers" / f"{name}.py"), json.dumps(arguments, default=str)]
+
+
+def peer_variables(threads: int) -> dict[str, str]:
+    pools = {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "MKL", "RAYON")}
+    return {**pools, **WORKER_ALLOCATOR, "HF_HUB_OFFLINE": "1"}
+
+
 def peer(name: str, threads: int, **arguments: object) -> tuple[Cost, Any]:
     """Runs peers/NAME.py in the Python that has PyTorch, with the worker's allocator settings.
 
     It gets `arguments` as one JSON object, and its last line of output is its result, as JSON.
     """
-    python = os.environ.get("WAYMARK_PYTHON")
-    if not python:
-        sys.exit("WAYMARK_PYTHON must name a Python with PyTorch; `./x python` installs one")
-    variables = {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "MKL", "RAYON")}
-    variables |= {**WORKER_ALLOCATOR, "HF_HUB_OFFLINE": "1"}
-    script = BENCHES / "peers" / f"{name}.py"
-    cost, printed = call(python, script, json.dumps(arguments, default=str), variables=variables)
+    cost, printed = call(*peer_command(name, arguments), variables=peer_variables(threads))
     return cost, json.loads(printed.splitlines()[-1])
+
+
+@contextlib.contextmanager
+def warm_peer(
+    name: str, threads: int, **arguments: object
+) -> Iterator[Callable[..., tuple[Cost, Any]]]:
+    """Like `peer`, for one that stays between runs and times them itself (peers/serving.py).
+
+    Gives a function that sends it a request, and returns the cost and the result.
+    """
+    environment = {**os.environ, **peer_variables(threads)}
+    command, pipe = peer_command(name, arguments), subprocess.PIPE
+    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True) as process:
+
+        def reply() -> list[Any]:
+            assert process.stdout
+            return list(json.loads(process.stdout.readline() or sys.exit(f"{name}.py failed")))
+
+        def ask(**request: object) -> tuple[Cost, Any]:
+            print(json.dumps(request, default=str), file=process.stdin, flush=True)
+            wall, cpu, result = reply()
+            # OpenMP's idle threads spin for 0.2 s, which would be taken from the next side.
+            time.sleep(0.25)
+            return Cost(wall, cpu), result
+
+        reply()  # It has started.
+        yield ask
 
 
 class Study:
     """A manifest in a folder of its own, with a store beside it."""
 
-    def __init__(self, waymark: Path, folder: Path, stages: Mapping[str, object], **keys: object):
+    def __init__(
+        self, waymark: Path, folder: Path, stages: Mapping[str, object], **keys: object
+    ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.waymark, self.folder, self.manifest = waymark, folder, folder / "study.yaml"
         # JSON is YAML.
@@ -121,6 +169,31 @@ class Study:
         return [json.loads(row) for row in self.call("show", table, "--json")[1].splitlines()]
 
 
+def stage(kind: str, inputs: Mapping[str, object], **parameters: object) -> dict[str, object]:
+    return {"kind": kind, "inputs": inputs, "with": parameters}
+
+
+def on_threads(threads: int, stage: Mapping[str, object]) -> dict[str, object]:
+    return {**stage, "resources": {"threads": threads}}
+
+
+def path_corpus(graph: Mapping[str, object], paths: int) -> dict[str, object]:
+    """The stages that give `split/train.parquet`, from this many paths at most, and `tokenizer`."""
+    return {
+        "graph": stage("graph.sbm", {}, **graph),
+        "paths": stage("paths.shortest", {"graph": "graph"}, sample=paths),
+        "split": stage("paths.split", {"paths": "paths"}),
+        "tokenizer": stage("tokenizer.train", {"corpus": "split/train.parquet"}, end="END"),
+    }
+
+
+def pretrain(
+    threads: int, corpus: object = "split/train.parquet", **parameters: object
+) -> dict[str, object]:
+    inputs = {"corpus": corpus, "tokenizer": "tokenizer"}
+    return on_threads(threads, stage("model.pretrain", inputs, **parameters))
+
+
 def interleaved(sides: Mapping[Key, Callable[[], Result]], repeats: int) -> dict[Key, list[Result]]:
     """Runs each side in turn, `repeats` times, so that a slow spell falls on all alike."""
     results: dict[Key, list[Result]] = {name: [] for name in sides}
@@ -134,6 +207,11 @@ def require(condition: bool, fault: str) -> None:
     """Ends a benchmark whose figures would mean nothing, as when the sides did different work."""
     if not condition:
         sys.exit(f"the comparison is void: {fault}")
+
+
+def require_near(what: str, ours: float, theirs: float, share: float) -> None:
+    fault = f"{what} is {ours:.6g} in Waymark and {theirs:.6g} in the peer"
+    require(abs(ours - theirs) <= share * abs(ours), fault)
 
 
 def header(*names: str) -> None:

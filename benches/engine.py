@@ -5,7 +5,6 @@ a line to the file of the one before. Whole commands are timed, interleaved, wit
 where the tool can. Exits 1 if a target is missed.
 """
 
-import argparse
 import contextlib
 import hashlib
 import os
@@ -20,6 +19,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+from common import Targets, options
 
 CHAIN = 10
 SEED_TEXT = "start\n"
@@ -253,12 +254,11 @@ def large_input(ours: Tool, root: Path) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--waymark", type=Path, required=True)
+    parser = options(__doc__, repeats=None)
     parser.add_argument("--parts", nargs="+", default=["200", "2000", "growth", "large"])
     parser.add_argument("--patience", type=float, default=1.5, help="raise it to let peers finish")
     arguments = parser.parse_args()
-    run = [str(arguments.waymark.resolve()), "run", "study.yaml", "-j", "2"]
+    run = [str(arguments.waymark), "run", "study.yaml", "-j", "2"]
     tools = [
         Tool("Waymark", "study.yaml", waymark_study, run, "results/bench/s{}/f"),
         Tool("ninja", "build.ninja", ninja_study, ["ninja", "-j", "2"]),
@@ -266,16 +266,15 @@ def main() -> None:
         Tool("DVC", "dvc.yaml", dvc_study, ["dvc", "repro", "--quiet"]),
     ]
     print(f"| stages | | {' | '.join(tool.name for tool in tools)} |\n|---|---|---|---|---|---|")
-    missed = []
+    targets = Targets()
     with tempfile.TemporaryDirectory() as root:
         for part in arguments.parts:
             if part.isdigit():
                 met = compare(tools, Path(root), int(part), arguments.patience)
             else:
                 met = {"growth": growth, "large": large_input}[part](tools[0], Path(root))
-            missed += [] if met else [part]
-    if missed:
-        sys.exit(f"a target was missed in: {', '.join(missed)}")
+            targets.missed += [] if met else [part]
+    targets.finish()
 
 
 if __name__ == "__main__":

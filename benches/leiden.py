@@ -8,40 +8,21 @@ already in memory. igraph computes the modularity of both partitions.
 Exits 1 if Waymark takes more CPU time, or if its modularity is lower by more than 0.002.
 """
 
-import argparse
 import bisect
 import itertools
-import json
 import random
-import resource
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import igraph  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from common import Study, options, stage, timed
 
 PASSES = 2
 EQUAL_QUALITY = 0.002
 MEAN_DEGREE = 20
-
-MANIFEST = f"""\
-study: leiden
-params: {{seed: 0}}
-stages:
-  graph:
-    kind: graph.load
-    inputs: {{file: {{path: edges.txt}}}}
-    with: {{directed: false}}
-  groups:
-    kind: graph.leiden
-    inputs: {{graph: graph}}
-    with: {{restarts: 1, iterations: {PASSES}, seed: "${{seed}}"}}
-"""
 
 
 @dataclass
@@ -83,42 +64,25 @@ def planted(edges: int, mixing: float, heavy_tailed: bool) -> igraph.Graph:
     return graph
 
 
-def timed(work: Callable[[], object]) -> tuple[float, float]:
-    """Wall and CPU seconds, child processes included."""
-
-    def cpu() -> float:
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.process_time() + children.ru_utime + children.ru_stime
-
-    wall_before, cpu_before = time.perf_counter(), cpu()
-    work()
-    return time.perf_counter() - wall_before, cpu() - cpu_before
-
-
-def call(*command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    return done.stdout
-
-
-def with_waymark(waymark: Path, manifest: Path, graph: igraph.Graph, seed: int) -> Search:
-    options = ["--set", f"seed={seed}", "--store", str(manifest.parent / "store")]
-    call(waymark, "run", manifest, "graph", *options)
-    wall, cpu = timed(lambda: call(waymark, "run", manifest, "-j", "1", *options))
-    rows = call(waymark, "show", manifest, "groups/membership.parquet", "--json", *options)
-    membership = [json.loads(row)["community"] for row in rows.splitlines()]
-    return Search(wall, cpu, graph.modularity(membership))
+def with_waymark(waymark: Path, folder: Path, graph: igraph.Graph, seed: int) -> Search:
+    stages = {
+        "graph": stage("graph.load", {"file": {"path": "edges.txt"}}, directed=False),
+        "groups": stage(
+            "graph.leiden", {"graph": "graph"}, restarts=1, iterations=PASSES, seed=seed
+        ),
+    }
+    study = Study(waymark, folder, stages)
+    study.run("graph")
+    cost = study.run(threads=1)
+    membership = [node["community"] for node in study.rows("groups/membership.parquet")]
+    return Search(cost.wall, cost.cpu, graph.modularity(membership))
 
 
 def with_igraph(graph: igraph.Graph) -> Search:
     # By default igraph calls back into Python for each random number, which would slow it unfairly.
     igraph.set_random_number_generator(None)
-    found = []
-    wall, cpu = timed(
-        lambda: found.append(graph.community_leiden("modularity", n_iterations=PASSES))
-    )
-    return Search(wall, cpu, graph.modularity(found[0]))
+    cost, found = timed(lambda: graph.community_leiden("modularity", n_iterations=PASSES))
+    return Search(cost.wall, cost.cpu, graph.modularity(found))
 
 
 def summary(searches: list[Search]) -> Search:
@@ -132,22 +96,18 @@ def summary(searches: list[Search]) -> Search:
 def compare(waymark: Path, graph: igraph.Graph, seeds: int) -> tuple[Search, Search]:
     ours, theirs = [], []
     with tempfile.TemporaryDirectory() as folder:
-        manifest = Path(folder, "leiden.yaml")
-        manifest.write_text(MANIFEST, encoding="utf-8")
         graph.write_edgelist(str(Path(folder, "edges.txt")))
         for seed in range(seeds):
-            ours.append(with_waymark(waymark, manifest, graph, seed))
+            ours.append(with_waymark(waymark, Path(folder), graph, seed))
             theirs.append(with_igraph(graph))
     return summary(ours), summary(theirs)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--waymark", type=Path, required=True, help="the program to time")
+    parser = options(__doc__, repeats=None)
     parser.add_argument("--edges", type=int, default=1_000_000)
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
-    waymark = args.waymark.absolute()
 
     print(f"Leiden on {args.edges:,} edges, beside igraph {igraph.__version__}.")
     print(f"Median seconds and mean modularity of {args.seeds} searches.\n")
@@ -157,7 +117,7 @@ def main() -> int:
     )
     met = True
     for name, heavy_tailed in [("equal blocks", False), ("heavy-tailed", True)]:
-        ours, theirs = compare(waymark, planted(args.edges, 0.3, heavy_tailed), args.seeds)
+        ours, theirs = compare(args.waymark, planted(args.edges, 0.3, heavy_tailed), args.seeds)
         print(
             f"| {name} | {ours.cpu:.2f} ({ours.wall:.2f}) | {theirs.cpu:.2f} ({theirs.wall:.2f}) "
             f"| {theirs.cpu / ours.cpu:.2f} | {ours.modularity:.4f} | {theirs.modularity:.4f} |",
