@@ -1,0 +1,232 @@
+//! Causal attention with rotary positions, forward and back.
+
+use std::ops::Range;
+
+use super::layers::{Linear, Norm};
+use super::{Shape, Tensors};
+use crate::lanes::{dot, softmax, vectorised};
+use crate::matrix::{LINE, Matrix, View};
+use crate::packed::Packed;
+use crate::product::add_product;
+
+/// The queries that are scored at once, against the keys up to the last of them.
+const BAND: usize = 24;
+
+pub struct Attention<'a> {
+    shape: &'a Shape,
+    /// Gives a row of every head's query, then the keys, then the values.
+    project: Linear<'a>,
+    query_key_norms: Option<[Norm<'a>; 2]>,
+    output: Linear<'a>,
+}
+
+/// What the way back needs. The probabilities are computed again, as they would be most of it.
+pub struct Saved {
+    before_norms: Option<Matrix>,
+    projected: Matrix,
+    mixed: Matrix,
+}
+
+/// Where the sequences of a part lie, and how each position is turned.
+pub struct Positions<'a> {
+    pub sequences: &'a [Range<usize>],
+    /// A row a position: the cosines, then the sines.
+    pub turns: &'a Matrix,
+}
+
+impl<'a> Attention<'a> {
+    pub(super) fn new(tensors: &Tensors<'a>, name: &str) -> Self {
+        let (shape, name) = (tensors.shape, |part: &str| format!("{name}.{part}"));
+        let norms = ["q_norm", "k_norm"].map(name);
+        Self {
+            shape,
+            project: tensors.linear(&["q_proj", "k_proj", "v_proj"].map(name), shape.width),
+            query_key_norms: tensors.has(&norms[0]).then(|| norms.map(|name| tensors.norm(&name))),
+            output: tensors.linear(&[name("o_proj")], shape.heads * shape.head_size),
+        }
+    }
+
+    /// Adds the layer's output to `stream`.
+    pub fn forward(&self, stream: &mut Matrix, x: &Matrix, positions: &Positions) -> Saved {
+        let mut projected = self.project.forward(x);
+        let before_norms = self.query_key_norms.as_ref().map(|_| projected.copy());
+        for (norm, columns) in self.norms() {
+            norm.write(&mut projected, before_norms.as_ref().expect("it has norms"), columns);
+        }
+        self.rotate(&mut projected, positions, 1.0);
+
+        let mut mixed = Matrix::zeros(x.rows, self.shape.heads * self.shape.head_size);
+        for sequence in positions.sequences {
+            let head = |index| self.head(&projected, sequence, index);
+            let mut weights = square(sequence.len());
+            for (queries, key, value) in self.groups() {
+                let (keys, values) = (Packed::of(head(key).transposed()), Packed::of(head(value)));
+                for query in queries {
+                    self.weigh(&mut weights, head(query), &keys);
+                    self.mix(&mut mixed, sequence, query, &weights, &values);
+                }
+            }
+        }
+        self.output.add_to(stream, &mixed);
+        Saved { before_norms, projected, mixed }
+    }
+
+    /// Gives `d_x`.
+    pub fn backward(
+        &self,
+        x: &Matrix,
+        Saved { before_norms, projected, mixed }: Saved,
+        d_stream: &Matrix,
+        positions: &Positions,
+        gradient: &mut [f32],
+    ) -> Matrix {
+        let d_mixed = self.output.backward(&mixed, d_stream, gradient);
+        let (mut d, scale) = (Matrix::zeros(x.rows, projected.columns), self.scale());
+        for sequence in positions.sequences {
+            let head = |index| self.head(&projected, sequence, index);
+            let (mut weights, mut d_scores) = (square(sequence.len()), square(sequence.len()));
+            for (queries, key, value) in self.groups() {
+                let [keys, turned_keys, turned_values] =
+                    [head(key), head(key).transposed(), head(value).transposed()].map(Packed::of);
+                for query in queries {
+                    let d_head = self.head(&d_mixed, sequence, query);
+                    self.weigh(&mut weights, head(query), &turned_keys);
+                    score(&mut d_scores, d_head, &turned_values);
+                    vectorised!(for (row, seen) in rows_and_reach(sequence.len()) {
+                        let (d, weights) = (&mut d_scores.row_mut(row)[..seen], weights.row(row));
+                        let mean = dot(d, &weights[..seen]);
+                        for (d, weight) in d.iter_mut().zip(weights) {
+                            *d = (*d - mean) * weight * scale;
+                        }
+                    });
+                    self.mix(&mut d, sequence, query, &d_scores, &keys);
+                    self.spread(&mut d, sequence, key, &d_scores, &Packed::of(head(query)));
+                    self.spread(&mut d, sequence, value, &weights, &Packed::of(d_head));
+                }
+            }
+        }
+        self.rotate(&mut d, positions, -1.0);
+        for (norm, columns) in self.norms() {
+            norm.backward(before_norms.as_ref().expect("it has norms"), &mut d, columns, gradient);
+        }
+        self.project.backward(x, &d, gradient)
+    }
+
+    /// Fills `weights` with the attention of each query to each key.
+    fn weigh(&self, weights: &mut Matrix, queries: View, turned_keys: &Packed) {
+        score(weights, queries, turned_keys);
+        let scale = self.scale();
+        vectorised!(for (row, seen) in rows_and_reach(queries.rows) {
+            weights.row_mut(row)[row + 1..seen].fill(f32::NEG_INFINITY);
+        });
+        vectorised!(for (row, seen) in rows_and_reach(queries.rows) {
+            softmax(&mut weights.row_mut(row)[..seen], scale);
+        });
+    }
+
+    /// Adds `weights x values` to a head of `to`.
+    fn mix(
+        &self,
+        to: &mut Matrix,
+        at: &Range<usize>,
+        head: usize,
+        weights: &Matrix,
+        values: &Packed,
+    ) {
+        let size = self.shape.head_size;
+        for band in bands(at.len()) {
+            let weights = weights.view().rows(band.clone()).columns(0..band.end);
+            let target = to.at(at.start + band.start, head * size);
+            add_product(target, weights, values.part(0..band.end, size));
+        }
+    }
+
+    /// Adds the transpose of `weights`, times `values`, to a head of `to`.
+    fn spread(
+        &self,
+        to: &mut Matrix,
+        at: &Range<usize>,
+        head: usize,
+        weights: &Matrix,
+        values: &Packed,
+    ) {
+        let size = self.shape.head_size;
+        for band in bands(at.len()) {
+            let later = band.start..at.len();
+            let weights = weights.view().rows(later.clone()).columns(band.clone()).transposed();
+            add_product(
+                to.at(at.start + band.start, head * size),
+                weights,
+                values.part(later, size),
+            );
+        }
+    }
+
+    /// Turns the queries and keys, or turns them back if `sign` is -1.
+    fn rotate(&self, projected: &mut Matrix, positions: &Positions, sign: f32) {
+        let Shape { heads, kv_heads, head_size, .. } = *self.shape;
+        vectorised!(for sequence in positions.sequences {
+            for (row, turn) in sequence.clone().zip(positions.turns.each()) {
+                let (cos, sin) = turn.split_at(head_size / 2);
+                for head in
+                    projected.row_mut(row).chunks_exact_mut(head_size).take(heads + kv_heads)
+                {
+                    let (low, high) = head.split_at_mut(head_size / 2);
+                    for ((low, high), (cos, sin)) in
+                        low.iter_mut().zip(high).zip(cos.iter().zip(sin))
+                    {
+                        let sin = sin * sign;
+                        (*low, *high) = (*low * cos - *high * sin, *high * cos + *low * sin);
+                    }
+                }
+            }
+        });
+    }
+
+    fn head<'m>(&self, of: &'m Matrix, sequence: &Range<usize>, index: usize) -> View<'m> {
+        let size = self.shape.head_size;
+        of.view().rows(sequence.clone()).columns(index * size..(index + 1) * size)
+    }
+
+    /// The heads of the projection that work together: some queries, a key and a value.
+    fn groups(&self) -> impl Iterator<Item = (Range<usize>, usize, usize)> {
+        let Shape { heads, kv_heads, .. } = *self.shape;
+        let size = heads / kv_heads;
+        (0..kv_heads).map(move |at| (at * size..(at + 1) * size, heads + at, heads + kv_heads + at))
+    }
+
+    fn norms(&self) -> impl Iterator<Item = (&Norm<'a>, Range<usize>)> {
+        let Shape { heads, kv_heads, head_size, .. } = *self.shape;
+        let (queries, keys) = (heads * head_size, kv_heads * head_size);
+        self.query_key_norms.iter().flatten().zip([0..queries, queries..queries + keys])
+    }
+
+    fn scale(&self) -> f32 {
+        1.0 / (self.shape.head_size as f32).sqrt()
+    }
+}
+
+/// Room for a score for each pair of positions. Rows an odd number of lines apart share the cache.
+fn square(length: usize) -> Matrix {
+    Matrix::zeros(length, (length.div_ceil(LINE) | 1) * LINE)
+}
+
+fn bands(length: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..length).step_by(BAND).map(move |start| start..length.min(start + BAND))
+}
+
+/// Each row, and how many of its columns are in use: up to its band's end, in whole vectors.
+#[inline(always)]
+fn rows_and_reach(length: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..length).map(move |row| (row, ((row / BAND + 1) * BAND).min(length).next_multiple_of(8)))
+}
+
+/// Fills each band of `scores` with the products of its `rows` and the `columns` up to its end.
+fn score(scores: &mut Matrix, rows: View, columns: &Packed) {
+    for band in bands(rows.rows) {
+        let reach = band.end.next_multiple_of(LINE);
+        band.clone().for_each(|row| scores.row_mut(row)[..reach].fill(0.0));
+        let columns = columns.part(0..rows.columns, reach);
+        add_product(scores.at(band.start, 0), rows.rows(band), columns);
+    }
+}
