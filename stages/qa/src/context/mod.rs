@@ -1,0 +1,251 @@
+//! `qa.context`: a prompt for each question, with the triples that answer it.
+
+mod outputs;
+mod prompt;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+pub use outputs::Subgraph;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
+use waymark_table::Cell;
+
+use self::outputs::{CONTEXTS, OMITTED, PROMPTS, SUMMARY};
+use self::prompt::{KNOWLEDGE, QUESTION, linearise};
+use crate::dataset::{Dataset, QUESTIONS, Question, Triple};
+use crate::knowledge::{self, Knowledge, Omission, Rules};
+use crate::rows;
+
+/// Draws questions, and gives each a prompt that holds its core and the triples around it.
+///
+/// The core is the triples on the shortest paths from the question's entities to its answers. A
+/// question that has no core is left out and counted, and another is drawn in its place. One
+/// with no gold answer gets the triples nearest to its entities.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Context {
+    /// How many prompts to make. A larger sample starts with a smaller one. The default is all,
+    /// in the set's order.
+    #[schemars(range(min = 1))]
+    sample: Option<usize>,
+    /// The seed of the draw, of ties between triples, and of their order.
+    seed: u64,
+    /// The most triples on a path of the core.
+    #[schemars(range(min = 1, max = 100))]
+    hops: usize,
+    /// The most triples in a prompt. A larger core keeps one path to each answer that fits.
+    #[schemars(range(min = 1))]
+    size: usize,
+    /// The order of the triples. It does not change which they are.
+    order: Order,
+    /// The most triples that each entity of the core adds to the support set. At 0 the support
+    /// set is the core. In a table, any other value adds all relevant cells.
+    neighbours: usize,
+    /// The size at which the support set takes no more neighbours.
+    #[schemars(range(min = 1))]
+    support_size: usize,
+    /// The system message.
+    system: String,
+    /// The user's message, in which `{knowledge}` stands for the triples, one a line, and
+    /// `{question}` for the question.
+    template: String,
+    /// Text for the model's reply to go on from, such as `ans:`. It holds a small model to the
+    /// format.
+    reply_start: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Order {
+    /// The core, and then the rest by score.
+    Ranked,
+    /// The core, and then the rest at random.
+    ShuffledRest,
+    /// All at random.
+    Shuffled,
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self {
+            sample: None,
+            seed: 0,
+            hops: 3,
+            size: 20,
+            order: Order::Ranked,
+            neighbours: 3,
+            support_size: 20,
+            system: "Answer the question from the knowledge. Give only the answer, after \"ans:\"."
+                .to_owned(),
+            template: "Knowledge:\n{knowledge}\n\nQuestion: {question}".to_owned(),
+            reply_start: String::new(),
+        }
+    }
+}
+
+impl Kind for Context {
+    const NAME: &'static str = "qa.context";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] =
+        &[Port::new("questions", QUESTIONS, "The questions and their triples.")];
+    const OUTPUTS: &'static [Output] = &[PROMPTS, CONTEXTS, OMITTED, SUMMARY];
+
+    fn check(&self, _inputs: &Wiring) -> Result<(), ParamError> {
+        if self.template.matches(KNOWLEDGE).count() != 1 || !self.template.contains(QUESTION) {
+            let message = format!("must hold `{QUESTION}`, and `{KNOWLEDGE}` exactly once");
+            return Err(ParamError::at(["template"], message));
+        }
+        if self.size < self.hops {
+            return Err(ParamError::at(["size"], "must be at least `hops`, to hold a whole path"));
+        }
+        Ok(())
+    }
+}
+
+impl Run for Context {
+    fn run(&self, job: &Job) -> Result<()> {
+        let Dataset { questions, mut triples } = Dataset::read(job.input("questions")?)?;
+        for question in &questions {
+            triples.entry(question.table.clone()).or_default();
+        }
+        let sources: BTreeMap<_, _> = triples
+            .iter()
+            .map(|(table, all)| (table, knowledge::of(all, table.is_some())))
+            .collect();
+        let mut draw = Vec::from_iter(0..questions.len());
+        if self.sample.is_some() {
+            draw.shuffle(&mut self.rng(0));
+        }
+        let wanted = self.sample.unwrap_or(questions.len());
+        let (mut kept, mut omitted) = (Vec::new(), Vec::new());
+        for number in draw {
+            let question = &questions[number];
+            let (source, all) = (&*sources[&question.table], &triples[&question.table]);
+            match self.subgraph(question, source, all, self.rng(number + 1)) {
+                Ok(subgraph) => kept.push(subgraph),
+                Err(reason) => omitted.push((question, reason)),
+            }
+            job.progress(kept.len() as u64, wanted as u64, String::new);
+            if kept.len() == wanted {
+                break;
+            }
+        }
+        self.summarise(job, questions.len(), &kept, &omitted)?;
+        rows::write(job.out(), &PROMPTS, kept.iter().map(|one| self.prompt(one)).collect())?;
+        rows::write(job.out(), &CONTEXTS, kept.iter().map(Subgraph::to_row).collect())?;
+        let omitted = omitted.iter().map(|(question, reason)| {
+            [question.id.as_str(), &question.text, reason.name()].map(Cell::from).to_vec()
+        });
+        rows::write(job.out(), &OMITTED, omitted.collect())
+    }
+}
+
+impl Context {
+    /// Each question has a stream of its own, so its prompt is the same in every sample.
+    fn rng(&self, stream: usize) -> ChaCha8Rng {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        rng.set_stream(stream as u64);
+        rng
+    }
+
+    fn subgraph(
+        &self,
+        question: &Question,
+        source: &dyn Knowledge,
+        all: &[Triple],
+        mut rng: ChaCha8Rng,
+    ) -> Result<Subgraph, Omission> {
+        let whole = source.core(question, self.hops)?;
+        let core = whole.within(self.size);
+        let mut around = source.surroundings(question, &core, self.hops);
+        // What was cut from the core stays out, as it would be core unmarked.
+        around.retain(|(triple, _)| !whole.triples.contains(triple));
+        // A table's cells tie in reading order, so that rows stay together.
+        if question.table.is_none() {
+            around.shuffle(&mut rng);
+        }
+        around.sort_by_key(|(_, score)| Reverse(*score));
+        let chosen = core.iter().chain(around.iter().map(|(triple, _)| triple)).take(self.size);
+        let ranked: Vec<_> = chosen.map(|triple| all[*triple].clone()).collect();
+
+        let rules =
+            Rules { hops: self.hops, neighbours: self.neighbours, support_size: self.support_size };
+        let core_ranks = Vec::from_iter(0..core.len());
+        let support_ranks = if core.is_empty() {
+            Vec::new()
+        } else {
+            rules.support(&*knowledge::of(&ranked, question.table.is_some()), question, &core_ranks)
+        };
+        let mut ranks = Vec::from_iter(0..ranked.len());
+        match self.order {
+            Order::Ranked => {}
+            Order::ShuffledRest => ranks[core.len()..].shuffle(&mut rng),
+            Order::Shuffled => ranks.shuffle(&mut rng),
+        }
+        let places =
+            |of: &[usize]| (0..ranks.len()).filter(|at| of.contains(&ranks[*at])).collect();
+        Ok(Subgraph {
+            question: question.clone(),
+            triples: ranks.iter().map(|rank| ranked[*rank].clone()).collect(),
+            core: places(&core_ranks),
+            support: places(&support_ranks),
+            core_cut: core.len() < whole.triples.len(),
+            rules,
+        })
+    }
+
+    fn prompt(&self, subgraph: &Subgraph) -> Vec<Cell> {
+        let lines = subgraph.lines();
+        let (prompt, spans) = linearise(&self.template, &lines, &subgraph.question.text);
+        let (starts, ends): (Vec<_>, Vec<_>) = spans.iter().map(|at| (at.start, at.end)).unzip();
+        vec![
+            subgraph.question.id.as_str().into(),
+            self.system.as_str().into(),
+            prompt.into(),
+            self.reply_start.as_str().into(),
+            starts.into(),
+            ends.into(),
+            lines.into(),
+        ]
+    }
+
+    fn summarise(
+        &self,
+        job: &Job,
+        questions: usize,
+        kept: &[Subgraph],
+        omitted: &[(&Question, Omission)],
+    ) -> Result<()> {
+        let drawn = kept.len() + omitted.len();
+        let count = |reason| omitted.iter().filter(|(_, why)| *why == reason).count();
+        let reasons = Omission::ALL.into_iter().filter(|reason| count(*reason) > 0);
+        let reasons = Vec::from_iter(reasons.map(|why| format!("{} {}", count(why), why.name())));
+        let reasons = reasons.join(", ");
+        ensure!(!kept.is_empty(), "none of the {drawn} questions has a core: {reasons}");
+        if !omitted.is_empty() {
+            let left = omitted.len();
+            job.warn(format!(
+                "left out {left} of {drawn} questions ({reasons}); see omitted.parquet"
+            ));
+        }
+        if let Some(sample) = self.sample.filter(|sample| kept.len() < *sample) {
+            job.warn(format!("the set gives only {} prompts, not {sample}", kept.len()));
+        }
+        let cut = kept.iter().filter(|subgraph| subgraph.core_cut).count();
+        if cut > 0 {
+            job.warn(format!(
+                "{cut} prompts hold only part of a core of over {} triples",
+                self.size
+            ));
+        }
+        let counts =
+            [questions, drawn].into_iter().chain(Omission::ALL.map(count)).chain([kept.len(), cut]);
+        rows::write(job.out(), &SUMMARY, vec![counts.map(Cell::from).collect()])
+    }
+}

@@ -1,0 +1,137 @@
+//! The tables of `qa.context`, and the rows of the one that `qa.score` reads back.
+
+use anyhow::{Result, ensure};
+use waymark_kind::Output;
+use waymark_table::Cell;
+
+use crate::dataset::{Question, Triple};
+use crate::knowledge::Rules;
+use crate::rows::{Row, flags};
+
+pub const PROMPTS: Output = Output::table(
+    "prompts.parquet",
+    "What the model needs and no more, so that other rules for the support set do not rerun it.",
+    &[
+        ("id", "The question's id."),
+        ("system", "The system message."),
+        ("prompt", "The user's message."),
+        ("reply_start", "The text that the reply goes on from."),
+        ("span_starts", "The byte of `prompt` at which each triple starts."),
+        ("span_ends", "The byte after each triple."),
+        ("passages", "The text of each triple."),
+    ],
+);
+
+pub const CONTEXTS: Output = Output::table(
+    "contexts.parquet",
+    "What scoring needs, a row for each prompt. Lists follow the order of the prompt's triples.",
+    &[
+        ("id", "The question's id."),
+        ("question", "The question."),
+        ("topics", "The entities that it names."),
+        ("answers", "The gold answers."),
+        ("table", "The table that it asks about, if any."),
+        ("heads", "The triples' subjects."),
+        ("relations", "Their relations."),
+        ("tails", "Their objects."),
+        ("core", "Whether each is in the core."),
+        ("support", "Whether each is in the support set."),
+        ("core_cut", "Whether the whole core was too large for the prompt."),
+        ("hops", "The parameter of that name."),
+        ("neighbours", "The parameter of that name."),
+        ("support_size", "The parameter of that name."),
+    ],
+);
+
+pub const OMITTED: Output = Output::table(
+    "omitted.parquet",
+    "The questions that were drawn and left out.",
+    &[
+        ("id", "The question's id."),
+        ("question", "The question."),
+        ("reason", "`unknown_topic`, `unknown_answer` or `no_path`."),
+    ],
+);
+
+pub const SUMMARY: Output = Output::table(
+    "summary.parquet",
+    "One row of counts.",
+    &[
+        ("questions", "The questions in the set."),
+        ("drawn", "Those drawn until the sample was full."),
+        ("unknown_topic", "Left out, as no entity of the question is in the graph."),
+        ("unknown_answer", "Left out, as no answer is in the graph, or is a cell of the table."),
+        ("no_path", "Left out, as no answer is within `hops` of the question."),
+        ("prompts", "The rest."),
+        ("core_cut", "Prompts with only a part of their core."),
+    ],
+);
+
+/// A question with the triples of its prompt.
+#[derive(Debug)]
+pub struct Subgraph {
+    pub question: Question,
+    pub triples: Vec<Triple>,
+    /// Positions in `triples`.
+    pub core: Vec<usize>,
+    /// Positions in `triples`.
+    pub support: Vec<usize>,
+    pub core_cut: bool,
+    pub rules: Rules,
+}
+
+impl Subgraph {
+    pub fn lines(&self) -> Vec<String> {
+        self.triples.iter().map(Triple::to_string).collect()
+    }
+
+    /// Its row of [`CONTEXTS`].
+    pub fn to_row(&self) -> Vec<Cell> {
+        let Question { id, text, topics, answers, table } = self.question.clone();
+        let part = |of: fn(&Triple) -> &str| Vec::from_iter(self.triples.iter().map(of)).into();
+        vec![
+            id.into(),
+            text.into(),
+            topics.into(),
+            answers.into(),
+            table.into(),
+            part(|triple| &triple.head),
+            part(|triple| &triple.relation),
+            part(|triple| &triple.tail),
+            flags(&self.core, self.triples.len()),
+            flags(&self.support, self.triples.len()),
+            self.core_cut.into(),
+            self.rules.hops.into(),
+            self.rules.neighbours.into(),
+            self.rules.support_size.into(),
+        ]
+    }
+
+    pub fn from_row(row: Row) -> Result<Self> {
+        let (heads, relations) = (row.texts("heads")?, row.texts("relations")?);
+        let parts = heads.into_iter().zip(relations).zip(row.texts("tails")?);
+        let subgraph = Self {
+            question: Question {
+                id: row.text("id")?,
+                text: row.text("question")?,
+                topics: row.texts("topics")?,
+                answers: row.texts("answers")?,
+                table: row.cell("table")?.as_str().map(str::to_owned),
+            },
+            triples: parts
+                .map(|((head, relation), tail)| Triple { head, relation, tail })
+                .collect(),
+            core: row.marked("core")?,
+            support: row.marked("support")?,
+            core_cut: row.number("core_cut")? > 0.0,
+            rules: Rules {
+                hops: (row.number("hops")? as usize).max(1),
+                neighbours: row.number("neighbours")? as usize,
+                support_size: row.number("support_size")? as usize,
+            },
+        };
+        let mut marked = subgraph.core.iter().chain(&subgraph.support);
+        ensure!(marked.all(|at| *at < subgraph.triples.len()), "there are more flags than triples");
+        Ok(subgraph)
+    }
+}

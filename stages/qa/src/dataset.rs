@@ -1,0 +1,131 @@
+//! A set of questions and the triples that answer them, as every reader writes it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use waymark_kind::Output;
+use waymark_table::Table;
+
+use crate::rows::{self, rows};
+use crate::words::one_line;
+
+/// The data type of a set of questions.
+pub const QUESTIONS: &str = "questions";
+
+/// The outputs of a kind that calls [`Dataset::write`].
+pub const OUTPUTS: &[Output] = &[
+    Output::new(".", QUESTIONS, "The set: a folder of the two tables below."),
+    Output::table(
+        "questions.parquet",
+        "One row a question.",
+        &[
+            ("id", "Its name in the source, or else its number there, as text."),
+            ("question", "The question."),
+            ("topics", "The entities that it names."),
+            ("answers", "The gold answers."),
+            ("table", "The table that it asks about. Null if it asks about the graph."),
+        ],
+    ),
+    Output::table(
+        "triples.parquet",
+        "One row a fact: those of the graph sorted and without repeats, those of a table by row.",
+        &[
+            ("head", "The subject, or the row."),
+            ("relation", "The relation, or the column."),
+            ("tail", "The object, or the cell."),
+            ("table", "The table that it is from. Null for the graph."),
+        ],
+    ),
+];
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Triple {
+    pub head: String,
+    pub relation: String,
+    pub tail: String,
+}
+
+impl Triple {
+    /// A triple that takes one line of a prompt.
+    pub fn new(head: &str, relation: &str, tail: &str) -> Self {
+        Self { head: one_line(head), relation: one_line(relation), tail: one_line(tail) }
+    }
+
+    pub fn ends(&self) -> [&str; 2] {
+        [&self.head, &self.tail]
+    }
+}
+
+impl fmt::Display for Triple {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.head, self.relation, self.tail)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Question {
+    pub id: String,
+    pub text: String,
+    pub topics: Vec<String>,
+    pub answers: Vec<String>,
+    pub table: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Dataset {
+    pub questions: Vec<Question>,
+    /// The triples of each table, and those of the graph under `None`.
+    pub triples: BTreeMap<Option<String>, Vec<Triple>>,
+}
+
+impl Dataset {
+    /// Questions about one graph. The order of a file's triples then changes no prompt.
+    pub fn of_graph(questions: Vec<Question>, mut triples: Vec<Triple>) -> Self {
+        triples.sort();
+        triples.dedup();
+        Self { questions, triples: BTreeMap::from([(None, triples)]) }
+    }
+
+    pub fn write(self, folder: &Path) -> Result<()> {
+        let mut ids = Vec::from_iter(self.questions.iter().map(|question| &question.id));
+        ids.sort();
+        if let Some(pair) = ids.windows(2).find(|pair| pair[0] == pair[1]) {
+            bail!("two questions have the id `{}`", pair[0]);
+        }
+        let questions = self.questions.into_iter().map(|question| {
+            let Question { id, text, topics, answers, table } = question;
+            vec![id.into(), text.into(), topics.into(), answers.into(), table.into()]
+        });
+        rows::write(folder, &OUTPUTS[1], questions.collect())?;
+        let triples = self.triples.into_iter().flat_map(|(table, triples)| {
+            triples.into_iter().map(move |Triple { head, relation, tail }| {
+                vec![head.into(), relation.into(), tail.into(), table.clone().into()]
+            })
+        });
+        rows::write(folder, &OUTPUTS[2], triples.collect())
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let mut dataset = Self::default();
+        for row in rows(&Table::read(&folder.join(OUTPUTS[1].path))?) {
+            dataset.questions.push(Question {
+                id: row.text("id")?,
+                text: row.text("question")?,
+                topics: row.texts("topics")?,
+                answers: row.texts("answers")?,
+                table: row.cell("table")?.as_str().map(str::to_owned),
+            });
+        }
+        for row in rows(&Table::read(&folder.join(OUTPUTS[2].path))?) {
+            let table = row.cell("table")?.as_str().map(str::to_owned);
+            dataset.triples.entry(table).or_default().push(Triple {
+                head: row.text("head")?,
+                relation: row.text("relation")?,
+                tail: row.text("tail")?,
+            });
+        }
+        Ok(dataset)
+    }
+}

@@ -1,0 +1,107 @@
+//! What in a graph or a table bears on a question: its core, its surroundings, its support set.
+//!
+//! Triples are named by their positions in the slice that the knowledge was made from.
+
+mod graph;
+mod table;
+
+use indexmap::IndexSet;
+
+use crate::dataset::{Question, Triple};
+
+/// Why a question has no core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Omission {
+    UnknownTopic,
+    UnknownAnswer,
+    NoPath,
+}
+
+impl Omission {
+    pub const ALL: [Self; 3] = [Self::UnknownTopic, Self::UnknownAnswer, Self::NoPath];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UnknownTopic => "unknown_topic",
+            Self::UnknownAnswer => "unknown_answer",
+            Self::NoPath => "no_path",
+        }
+    }
+}
+
+/// The triples that join a question to its answers.
+#[derive(Debug, Default)]
+pub struct Core {
+    /// Sets of triples that each give one answer, the smallest first.
+    pub routes: Vec<Vec<usize>>,
+    /// Every triple of the core, those of the routes first.
+    pub triples: IndexSet<usize>,
+}
+
+impl Core {
+    fn new(mut routes: Vec<Vec<usize>>, others: impl IntoIterator<Item = usize>) -> Self {
+        routes.sort_by_key(Vec::len);
+        Self { triples: routes.iter().flatten().copied().chain(others).collect(), routes }
+    }
+
+    /// The whole core if it has at most `size` triples, or else the whole routes that fit.
+    pub fn within(&self, size: usize) -> Vec<usize> {
+        if self.triples.len() <= size {
+            return self.triples.iter().copied().collect();
+        }
+        let mut kept = IndexSet::new();
+        for route in &self.routes {
+            let new = route.iter().filter(|triple| !kept.contains(*triple)).count();
+            if kept.is_empty() || kept.len() + new <= size {
+                kept.extend(route.iter().copied());
+            }
+        }
+        kept.into_iter().take(size).collect()
+    }
+}
+
+/// The rules of a graph, or those of a table.
+pub trait Knowledge: Sync {
+    /// The core of a question, with paths of up to `hops` triples.
+    fn core(&self, question: &Question, hops: usize) -> Result<Core, Omission>;
+
+    /// The triples that may stand beside `core`, each with a score. The higher goes first.
+    fn surroundings(&self, question: &Question, core: &[usize], hops: usize)
+    -> Vec<(usize, usize)>;
+
+    /// The triples that support `core`, less itself, up to `per_entity` for each of its entities.
+    fn supporting(&self, question: &Question, core: &[usize], per_entity: usize) -> Vec<usize>;
+
+    /// The names that can be an answer.
+    fn names(&self) -> Vec<&str>;
+}
+
+/// The rules that `triples` follow.
+pub fn of(triples: &[Triple], tabular: bool) -> Box<dyn Knowledge + '_> {
+    if tabular {
+        Box::new(table::Cells::new(triples))
+    } else {
+        Box::new(graph::Graph::new(triples))
+    }
+}
+
+/// How a core is found and widened. The gold-free scores follow the rules of the context.
+#[derive(Debug, Clone, Copy)]
+pub struct Rules {
+    pub hops: usize,
+    pub neighbours: usize,
+    pub support_size: usize,
+}
+
+impl Rules {
+    /// The support set, which is never less than the core.
+    pub fn support(
+        self,
+        within: &dyn Knowledge,
+        question: &Question,
+        core: &[usize],
+    ) -> Vec<usize> {
+        let more = within.supporting(question, core, self.neighbours);
+        core.iter().copied().chain(more).take(self.support_size.max(core.len())).collect()
+    }
+}

@@ -1,0 +1,267 @@
+//! `qa.score`: grades, SSR, SAS and the other features of each answer.
+
+mod outputs;
+mod probe;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, TABLE, Wiring};
+use waymark_table::{Cell, Table, Writer, batch, batches};
+
+use self::outputs::{ANSWERS, EXAMPLES, HEADS, SUMMARY, TEXTS};
+use self::probe::Probe;
+use crate::answer::{Grade, Label, surface, without_markers};
+use crate::context::Subgraph;
+use crate::dataset::Question;
+use crate::knowledge;
+use crate::rows::{self, Row, flags, rows};
+use crate::words::Lexicon;
+
+/// Grades a model's answers, and measures shortcut reliance (SSR) and semantic alignment (SAS).
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Score {
+    /// The rule for `hallucinated`.
+    label: Label,
+    /// The F1 from which an answer is truthful.
+    #[schemars(range(min = 0, max = 1))]
+    threshold: f64,
+    /// The layers whose attention SSR averages, from 0, or from -1 for the last. The default is
+    /// all.
+    layers: Option<Vec<i64>>,
+    /// What SSR sets against the core.
+    rest: Rest,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Rest {
+    /// Every other token, those of the template, the question and the answer too.
+    Tokens,
+    /// The other triples.
+    Triples,
+}
+
+impl Default for Score {
+    fn default() -> Self {
+        Self { label: Label::F1, threshold: 0.3, layers: None, rest: Rest::Tokens }
+    }
+}
+
+const PROBE_COLUMNS: &[&str] = &[
+    "id",
+    "passages",
+    "status",
+    "output",
+    "finished",
+    "prompt_tokens",
+    "log_probs",
+    "max_probs",
+    "layers",
+    "heads",
+    "attention",
+    "uniform",
+    "similarity",
+];
+
+impl Kind for Score {
+    const NAME: &'static str = "qa.score";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("probes", TABLE, "What `model.probe` made of the prompts.").needs(PROBE_COLUMNS),
+        Port::new("contexts", TABLE, "`contexts.parquet` of `qa.context`.")
+            .needs(&["id", "answers", "core", "support"]),
+    ];
+    const OUTPUTS: &'static [Output] = &[ANSWERS, HEADS, EXAMPLES, TEXTS, SUMMARY];
+
+    fn check(&self, _inputs: &Wiring) -> Result<(), ParamError> {
+        if self.layers.as_ref().is_some_and(Vec::is_empty) {
+            return Err(ParamError::at(["layers"], "name a layer, or leave this out for all"));
+        }
+        Ok(())
+    }
+}
+
+/// The outputs so far.
+struct Tables {
+    answers: Table,
+    examples: Vec<Vec<Cell>>,
+    texts: Vec<Vec<Cell>>,
+    heads: Writer,
+    too_long: usize,
+    empty: usize,
+}
+
+impl Run for Score {
+    fn run(&self, job: &Job) -> Result<()> {
+        let mut subgraphs = HashMap::new();
+        for row in rows(&Table::read(job.input("contexts")?)?) {
+            let subgraph = Subgraph::from_row(row).context("input `contexts`")?;
+            if let Some(twin) = subgraphs.insert(subgraph.question.id.clone(), subgraph) {
+                bail!("input `contexts` has the id `{}` twice", twin.question.id);
+            }
+        }
+        let mut tables = Tables {
+            answers: Table::new(ANSWERS.columns.iter().map(|(name, _)| *name)),
+            examples: Vec::new(),
+            texts: Vec::new(),
+            heads: Writer::create(job.out().join(HEADS.path), heads("", 1, &[], false)?.schema())?,
+            too_long: 0,
+            empty: 0,
+        };
+        for probes in batches(job.input("probes")?, PROBE_COLUMNS)? {
+            let probes = probes?;
+            // A row has layers x heads x triples values, so only one is unpacked at a time.
+            for index in 0..probes.num_rows() {
+                for row in rows(&Table::from_batch(&probes.slice(index, 1))?) {
+                    let id = row.text("id")?;
+                    let subgraph = subgraphs.get(&id).context("input `contexts` lacks it");
+                    let scored =
+                        subgraph.and_then(|subgraph| self.score(row, subgraph, &mut tables));
+                    scored.with_context(|| format!("question `{id}`"))?;
+                }
+            }
+        }
+        summarise(job, &tables)?;
+        tables.heads.finish()?;
+        rows::write(job.out(), &ANSWERS, tables.answers.rows)?;
+        rows::write(job.out(), &EXAMPLES, tables.examples)?;
+        rows::write(job.out(), &TEXTS, tables.texts)
+    }
+}
+
+impl Score {
+    fn score(&self, row: Row, subgraph: &Subgraph, tables: &mut Tables) -> Result<()> {
+        let Subgraph { question, core, support, .. } = subgraph;
+        let lines = subgraph.lines();
+        ensure!(
+            row.texts("passages")? == lines,
+            "its triples differ in `probes` and `contexts`, which must come from the same prompts"
+        );
+        if row.text("status")? == "too_long" {
+            tables.too_long += 1;
+            return Ok(());
+        }
+        let Some(probe) = Probe::from_row(row, lines.len())? else {
+            tables.empty += 1;
+            return Ok(());
+        };
+        let output = row.text("output")?;
+        let (answer, grade) = (without_markers(&output), Grade::of(&output, &question.answers));
+        let mass = probe.mass(&self.layers(probe.layers)?);
+        let graded = |mass: &[f64], set: &[usize]| grade.map(|_| self.ssr(mass, set));
+        let (ssr, uniform) = (graded(&mass, core), graded(&probe.uniform, core));
+        let (own_core, own_support) = gold_free(subgraph, &answer);
+        let everything = Vec::from_iter(0..lines.len());
+
+        let texts = [&question.id, &question.text, &question.answers.join("|"), &output];
+        let texts = texts.map(|text| Cell::from(text.as_str()));
+        let grades = Grade::cells(grade, self.label, self.threshold);
+        let mut cells = [&texts[..], &grades].concat();
+        cells.push(grade.map(|grade| !grade.hit_at_1).into());
+        let metrics = [
+            ssr,
+            uniform,
+            ssr.zip(uniform).map(|(ssr, uniform)| ssr - uniform),
+            graded(&mass, support),
+            probe.sas(support),
+            probe.sas(core),
+            probe.sas(&everything),
+            Some(self.ssr(&mass, &own_core)),
+            probe.sas(if own_support.is_empty() { &everything } else { &own_support }),
+        ];
+        cells.extend(metrics.into_iter().chain(probe.uncertainties()).map(Cell::from));
+        cells.extend(surface(&output));
+        cells.extend([core.len().into(), lines.len().into()]);
+        cells.extend([row.cell("prompt_tokens")?.clone(), row.cell("finished")?.clone()]);
+        tables.answers.rows.push(cells);
+
+        let marks = flags(core, lines.len());
+        let figures = [grades[0].clone(), ssr.into(), probe.sas(support).into()];
+        tables.examples.push([&texts[..], &figures, &[lines.into(), mass.into(), marks]].concat());
+        tables.texts.push(vec![texts[0].clone(), texts[1].clone(), answer.into()]);
+        if let Some(grade) = grade {
+            let of_head = |at| self.ssr(probe.head(at / probe.heads, at % probe.heads), core);
+            let values = Vec::from_iter((0..probe.layers * probe.heads).map(of_head));
+            let hallucinated = grade.is_hallucinated(self.label, self.threshold);
+            tables.heads.write(&heads(&question.id, probe.heads, &values, hallucinated)?)?;
+        }
+        Ok(())
+    }
+
+    fn layers(&self, count: usize) -> Result<Vec<usize>> {
+        let Some(chosen) = &self.layers else { return Ok((0..count).collect()) };
+        let place = |&layer: &i64| {
+            let index = usize::try_from(if layer < 0 { layer + count as i64 } else { layer }).ok();
+            let fault = || format!("`layers` has {layer}, but the model has {count} layers");
+            index.filter(|index| *index < count).with_context(fault)
+        };
+        Ok(chosen.iter().map(place).collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
+    }
+
+    /// The attention on the triples of `set` less that on the rest, given that on each triple.
+    fn ssr(&self, mass: &[f64], set: &[usize]) -> f64 {
+        let inside: f64 = set.iter().map(|triple| mass[*triple]).sum();
+        let all = match self.rest {
+            Rest::Tokens => 1.0,
+            Rest::Triples => mass.iter().sum(),
+        };
+        inside - (all - inside)
+    }
+}
+
+/// The core and support set that the prompt would have if the entities in `answer` were gold.
+fn gold_free(subgraph: &Subgraph, answer: &str) -> (Vec<usize>, Vec<usize>) {
+    let Subgraph { question, triples, rules, .. } = subgraph;
+    let prompt = knowledge::of(triples, question.table.is_some());
+    let mut answers = Lexicon::new(prompt.names()).mentions(answer);
+    // An answer that restates the question names its topics too.
+    if answers.iter().any(|name| !question.topics.contains(name)) {
+        answers.retain(|name| !question.topics.contains(name));
+    }
+    let question = Question { answers, ..question.clone() };
+    let core = Vec::from_iter(prompt.core(&question, rules.hops).unwrap_or_default().triples);
+    let support = rules.support(&*prompt, &question, &core);
+    (core, support)
+}
+
+/// The rows of [`HEADS`] for one answer, whose `values` are [layers, heads].
+fn heads(id: &str, heads: usize, values: &[f64], hallucinated: bool) -> Result<RecordBatch> {
+    let places = (0..values.len()).map(|at| at as i64);
+    let columns: [ArrayRef; 5] = [
+        Arc::new(StringArray::from(vec![id; values.len()])),
+        Arc::new(Int64Array::from_iter_values(places.clone().map(|at| at / heads as i64))),
+        Arc::new(Int64Array::from_iter_values(places.map(|at| at % heads as i64))),
+        Arc::new(Float64Array::from(values.to_vec())),
+        Arc::new(BooleanArray::from(vec![hallucinated; values.len()])),
+    ];
+    batch(HEADS.columns.iter().map(|(name, _)| *name).zip(columns))
+}
+
+fn summarise(job: &Job, tables: &Tables) -> Result<()> {
+    let Tables { answers, too_long, empty, .. } = tables;
+    let (scored, prompts) = (answers.rows.len(), answers.rows.len() + too_long + empty);
+    let reasons = format!("{too_long} prompts are too long, and {empty} answers are empty");
+    ensure!(scored > 0, "there is no answer to score: {reasons}");
+    if scored < prompts {
+        job.warn(format!("scored {scored} of {prompts} questions: {reasons}"));
+    }
+    let values = |name: &str| -> Result<Vec<f64>> {
+        let column = answers.column(name)?;
+        Ok(answers.rows.iter().filter_map(|row| row[column].as_f64()).collect())
+    };
+    let unfinished = values("finished")?.into_iter().filter(|flag| *flag == 0.0).count();
+    let mut row = [prompts, *too_long, *empty, scored, unfinished].map(Cell::from).to_vec();
+    for (name, _) in &SUMMARY.columns[row.len()..] {
+        let values = values(name)?;
+        row.push(
+            (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64).into(),
+        );
+    }
+    rows::write(job.out(), &SUMMARY, vec![row])
+}
