@@ -88,8 +88,12 @@ def with_waymark(args: Namespace) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         study = Study(args.waymark, Path(folder), stages, include=FRAGMENT, params=params)
         cost = study.run()
-        names = ("train/log", "train/checkpoints", "score/metrics")
-        return outcome(cost, 0, *(study.rows(f"{name}.parquet") for name in names))
+
+        def rows(name: str, table: str) -> Rows:
+            return [r for seed in SEEDS for r in study.rows(f"{name}[seed={seed}]/{table}.parquet")]
+
+        training = rows("train", "log"), rows("train", "checkpoints")
+        return outcome(cost, 0, *training, rows("score", "metrics"))
 
 
 def with_script(args: Namespace) -> Outcome:

@@ -3,10 +3,50 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import Function, FunctionCtx
 from transformers import LlamaForCausalLM
 
 # The target that `cross_entropy` skips.
 IGNORED = -100
+
+
+# mypy runs without PyTorch, and so knows nothing of this base class.
+class Normalise(Function):  # type: ignore[misc, unused-ignore]
+    """RMSNorm without its gain. On a CPU, `F.rms_norm` is a chain of small operations."""
+
+    @staticmethod
+    def forward(context: FunctionCtx, hidden: Tensor, eps: float) -> Tensor:
+        length = torch.linalg.vector_norm(hidden, dim=1, keepdim=True)
+        scale = length.square_().div_(hidden.shape[1]).add_(eps).rsqrt_()
+        normed = hidden * scale
+        context.save_for_backward(normed, scale)
+        return normed
+
+    @staticmethod
+    def backward(context: FunctionCtx, gradient: Tensor) -> tuple[Tensor, None]:
+        normed, scale = context.saved_tensors
+        along = (gradient * normed).sum(1, keepdim=True)
+        return gradient.addcmul_(normed, along, value=-1 / normed.shape[1]).mul_(scale), None
+
+
+class SwiGlu(Function):  # type: ignore[misc, unused-ignore]
+    """Writes both halves of its gradient in place, where autograd would copy to join them."""
+
+    @staticmethod
+    def forward(context: FunctionCtx, projected: Tensor) -> Tensor:
+        gate, up = projected.chunk(2, 1)
+        opened = F.silu(gate)
+        context.save_for_backward(gate, up, opened)
+        return opened * up
+
+    @staticmethod
+    def backward(context: FunctionCtx, gradient: Tensor) -> Tensor:
+        gate, up, opened = context.saved_tensors
+        joined = gradient.new_empty(len(gate), 2 * gate.shape[1])
+        of_gate, of_up = joined.chunk(2, 1)
+        torch.mul(gradient, opened, out=of_up)
+        torch.ops.aten.silu_backward.grad_input(gradient.mul_(up), gate, grad_input=of_gate)
+        return joined
 
 
 class Lean:
@@ -48,21 +88,25 @@ class Lean:
     def parameters(self) -> list[Tensor]:
         return [self.embedding, *(w for layer in self.layers for w in layer), self.norm, self.head]
 
-    def normed(self, hidden: Tensor, gain: Tensor) -> Tensor:
-        return F.rms_norm(hidden, gain.shape, gain, self.eps)
+    def project(self, hidden: Tensor, gain: Tensor, weight: Tensor) -> Tensor:
+        """RMSNorm and then a linear layer. The gain goes onto the smaller of the two matrices."""
+        normed = Normalise.apply(hidden, self.eps)
+        if len(weight) < len(normed):
+            return F.linear(normed, weight * gain)
+        return F.linear(normed * gain, weight)
 
     def loss(self, tokens: Tensor) -> Tensor:
         rows, length = tokens.shape
         counts = [self.heads, self.kv_heads, self.kv_heads]
         hidden = F.embedding(tokens.flatten(), self.embedding)  # [rows * length, width]
         for first_gain, qkv, out, second_gain, gate_up, down in self.layers:
-            projected = F.linear(self.normed(hidden, first_gain), qkv)
+            projected = self.project(hidden, first_gain, qkv)
             pairs = torch.view_as_complex(projected.view(rows, length, sum(counts), -1, 2))
             heads = torch.view_as_real(pairs * self.rotation).flatten(3)
             q, k, v = (part.transpose(1, 2) for part in heads.split(counts, 2))
             mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
             hidden = torch.addmm(hidden, mixed.transpose(1, 2).reshape(rows * length, -1), out.t())
-            gate, up = F.linear(self.normed(hidden, second_gain), gate_up).chunk(2, 1)
-            hidden = torch.addmm(hidden, F.silu(gate) * up, down.t())
+            inner = SwiGlu.apply(self.project(hidden, second_gain, gate_up))
+            hidden = torch.addmm(hidden, inner, down.t())
         targets = F.pad(tokens[:, 1:], (0, 1), value=IGNORED).flatten()
-        return F.cross_entropy(F.linear(self.normed(hidden, self.norm), self.head), targets)
+        return F.cross_entropy(self.project(hidden, self.norm, self.head), targets)

@@ -2,32 +2,44 @@
 
 import json
 import time
+from collections.abc import Callable
 
 import torch
 from serving import arguments
 
 SIZES = (128, 256, 512, 1024, 2048)
-# Each try is this many operations at least, so that it is long beside the clock's grain.
-WORK = 2e9
+# Each size and way is tried for this long, and the fastest single product counts.
+SECONDS = 0.1
 
 
-def rate(size: int, transposed: bool) -> float:
+def ways(size: int) -> list[Callable[[], object]]:
+    """The BLAS library, and oneDNN, which is faster on some processors."""
     left, right, product = (torch.randn(size, size) for _ in range(3))
-    right = right.t() if transposed else right
-    products = max(1, round(WORK / (2 * size**3)))
-    start = time.perf_counter()
-    for _ in range(products):
-        torch.mm(left, right, out=product)
-    return products * 2 * size**3 / (time.perf_counter() - start) / 1e9
+    found: list[Callable[[], object]] = [
+        lambda: torch.mm(left, right, out=product),
+        lambda: torch.mm(left, right.t(), out=product),
+    ]
+    if torch.backends.mkldnn.is_available():
+        found.append(lambda: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], ""))
+    return found
+
+
+def fastest(multiply: Callable[[], object]) -> float:
+    times: list[float] = []
+    while sum(times) < SECONDS:
+        start = time.perf_counter()
+        multiply()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def best(threads: int) -> float:
     torch.set_num_threads(threads)
-    return max(rate(size, transposed) for size in SIZES for transposed in (False, True) * 2)
+    return max(2 * size**3 / fastest(way) / 1e9 for size in SIZES for way in ways(size))
 
 
 if __name__ == "__main__":
-    threads = arguments()["cores"]
+    cores = arguments()["cores"]
     # Separate products on each core can beat one that is shared out.
-    peak = max(best(count) * threads / count for count in {1, threads})
+    peak = max(best(threads) * cores / threads for threads in {1, cores})
     print(json.dumps({"gflops": peak, "torch": torch.__version__}))
