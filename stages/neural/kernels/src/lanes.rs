@@ -78,6 +78,13 @@ pub fn add(to: &mut [f32], from: &[f32]) {
     }
 }
 
+/// The two halves of `row`. Where the compiler can see that they are of one matrix, it tests for
+/// overlap over all rows at once, finds it, and takes a scalar loop.
+#[inline(always)]
+pub fn halves(row: &mut [f32]) -> (&mut [f32], &mut [f32]) {
+    std::hint::black_box(row.split_at_mut(row.len() / 2))
+}
+
 /// e to the `x`, to two units in the last place. NaN stays NaN.
 ///
 /// It is zero below -60, which keeps slow subnormal numbers out of the gradients, and stops
@@ -109,14 +116,7 @@ pub fn sigmoid(x: f32) -> f32 {
 #[inline(always)]
 pub fn softmax(row: &mut [f32], scale: f32) -> [f32; 2] {
     let top = max(row);
-    // In whole vectors, as the compiler would leave up to 31 entries to a scalar loop.
-    let (vectors, rest) = row.as_chunks_mut::<LANES>();
-    for vector in vectors {
-        for value in std::hint::black_box(vector) {
-            *value = exp((*value - top) * scale);
-        }
-    }
-    for value in rest {
+    for value in &mut *row {
         *value = exp((*value - top) * scale);
     }
     let total = sum(row);

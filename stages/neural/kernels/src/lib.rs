@@ -8,6 +8,7 @@
 //! the results are the same bits on every processor.
 
 mod adamw;
+pub mod cached;
 mod lanes;
 mod matrix;
 mod network;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::layers::{Linear, Norm};
 use super::{Shape, Tensors};
-use crate::lanes::{dot, softmax, vectorised};
+use crate::lanes::{dot, halves, softmax, vectorised};
 use crate::matrix::{LINE, Matrix, View};
 use crate::packed::Packed;
 use crate::product::add_product;
@@ -171,7 +171,7 @@ impl<'a> Attention<'a> {
                 for head in
                     projected.row_mut(row).chunks_exact_mut(head_size).take(heads + kv_heads)
                 {
-                    let (low, high) = head.split_at_mut(head_size / 2);
+                    let (low, high) = halves(head);
                     for ((low, high), (cos, sin)) in
                         low.iter_mut().zip(high).zip(cos.iter().zip(sin))
                     {

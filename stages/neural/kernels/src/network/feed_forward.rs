@@ -2,7 +2,7 @@
 
 use super::Tensors;
 use super::layers::Linear;
-use crate::lanes::{add, add_scaled, dot, sigmoid, softmax, vectorised};
+use crate::lanes::{add, add_scaled, dot, halves, sigmoid, softmax, vectorised};
 use crate::matrix::Matrix;
 
 pub struct SwiGlu<'a> {
@@ -45,7 +45,7 @@ impl<'a> SwiGlu<'a> {
         let Gated { gate_up: mut d, inner } = saved;
         let d_inner = self.down.backward(&inner, d_y, gradient);
         vectorised!(for (both, d_inner) in d.each_mut().zip(d_inner.each()) {
-            let (gates, ups) = both.split_at_mut(d_inner.len());
+            let (gates, ups) = halves(both);
             for ((gate, up), d_inner) in gates.iter_mut().zip(ups).zip(d_inner) {
                 let open = sigmoid(*gate);
                 let d_open = d_inner * open;
