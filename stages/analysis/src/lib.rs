@@ -9,6 +9,8 @@ mod summary;
 mod tables;
 mod words;
 
+pub use report::{STYLE, escape};
+
 /// Adds `table.summary`, `claims` and `report` to `registry`.
 pub fn register(registry: &mut waymark_kind::Registry) {
     registry.add::<summary::Summary>().add::<claims::Claims>().add::<report::Report>();

@@ -1,4 +1,4 @@
-//! Parameter types that the three kinds share.
+//! Parameter types that the kinds share.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -91,6 +91,11 @@ impl JsonSchema for Scalar {
 
 pub fn default_confidence() -> f64 {
     0.95
+}
+
+/// Keeps a parameter that was added later out of the keys that do not use it.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Fails at `field` if `fault` holds.

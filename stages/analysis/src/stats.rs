@@ -55,6 +55,13 @@ impl FromIterator<f64> for Sample {
     }
 }
 
+/// The middle value, or the mean of the middle two.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_unstable_by(f64::total_cmp);
+    Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+}
+
 fn t_quantile(p: f64, freedom: f64) -> Option<f64> {
     if freedom < 1e4 {
         return Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(p));

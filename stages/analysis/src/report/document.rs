@@ -15,6 +15,7 @@ pub enum Block {
     Grid(Grid),
     Verdicts(Vec<Judged>),
     Figures(Vec<Figure>),
+    Examples(Vec<Example>),
     Diagram {
         svg: String,
         mermaid: String,
@@ -62,7 +63,25 @@ pub struct Figure {
     pub file: String,
     pub title: String,
     pub svg: String,
+    /// Whether it needs a whole row of the page.
+    pub wide: bool,
     pub caption: String,
+}
+
+/// A text in spans, each with a weight.
+pub struct Example {
+    /// Names and values to show above it.
+    pub fields: Vec<(String, String)>,
+    pub spans: Vec<Span>,
+}
+
+pub struct Span {
+    pub text: String,
+    /// The weight in figures. Empty if it has none.
+    pub weight: String,
+    /// From -1 to 1: the weight as a share of the heaviest in its example.
+    pub strength: f64,
+    pub marked: bool,
 }
 
 /// One paragraph for each run of lines in `text`.

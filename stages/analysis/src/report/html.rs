@@ -1,11 +1,15 @@
 //! A report as one self-contained page.
 
-use super::document::{Block, Figure, Grid};
+use super::document::{Block, Example, Figure, Grid, Span};
 use super::escape::xml;
 use super::verdicts::Judged;
 
 pub fn page(title: &str, body: &[Block]) -> String {
-    let (title, style, body) = (xml(title), include_str!("style.css"), blocks(body));
+    let mut style = super::STYLE.to_owned();
+    if body.iter().any(needs_more_style) {
+        style += include_str!("more.css");
+    }
+    let (title, body) = (xml(title), blocks(body));
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -25,6 +29,13 @@ pub fn page(title: &str, body: &[Block]) -> String {
 </html>
 "#
     )
+}
+
+fn needs_more_style(block: &Block) -> bool {
+    match block {
+        Block::Figures(figures) => figures.iter().any(|figure| figure.wide),
+        block => matches!(block, Block::Examples(_)),
+    }
 }
 
 pub fn blocks(blocks: &[Block]) -> String {
@@ -58,6 +69,7 @@ fn block(block: &Block) -> String {
         Block::Grid(table) => wrap("div", "scroll", &grid(table)),
         Block::Verdicts(claims) => wrap("div", "claims", &each(claims, claim)),
         Block::Figures(figures) => wrap("div", "figures", &each(figures, figure)),
+        Block::Examples(examples) => wrap("div", "figures", &each(examples, example)),
         Block::Diagram { svg, .. } => wrap("div", "diagram", svg),
         Block::Fold(summary, inner) => {
             wrap("details", "", &(tag("summary", "", summary) + &blocks(inner)))
@@ -81,7 +93,23 @@ fn grid(grid: &Grid) -> String {
 
 fn figure(figure: &Figure) -> String {
     let caption = (!figure.caption.is_empty()).then(|| tag("figcaption", "note", &figure.caption));
-    wrap("figure", "", &(figure.svg.clone() + &caption.unwrap_or_default()))
+    let class = if figure.wide { "wide" } else { "" };
+    wrap("figure", class, &(figure.svg.clone() + &caption.unwrap_or_default()))
+}
+
+fn example(example: &Example) -> String {
+    let fields = each(&example.fields, |(name, value)| tag("dt", "", name) + &tag("dd", "", value));
+    let span = |span: &Span| {
+        let (hue, share) = (if span.strength < 0.0 { "cold" } else { "warm" }, span.strength.abs());
+        let words = tag(if span.marked { "b" } else { "span" }, "", &span.text);
+        let weight = tag("small", "", &span.weight);
+        format!(
+            "<li class=\"{hue}\" style=\"--share: {:.0}%\">{words}{weight}</li>\n",
+            share * 60.0
+        )
+    };
+    let spans = wrap("ol", "", &each(&example.spans, span));
+    wrap("article", "example", &(wrap("dl", "", &fields) + &spans))
 }
 
 fn claim(claim: &Judged) -> String {

@@ -13,7 +13,7 @@ use crate::tables::{positions, refuse_slip};
 use crate::words::{aligned, cut, number};
 
 /// The most characters that a cell shows.
-const CELL: usize = 400;
+pub const CELL: usize = 400;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -62,14 +62,7 @@ impl Listing {
         let (shown, sort) = (positions(table, &header)?, positions(table, &self.sort)?);
         sort.iter().try_for_each(|&at| refuse_slip(table, at))?;
         let (mut rows, complaint) = self.filter.select(table)?;
-        let missing = |cell: &Cell| *cell == Cell::Null || cell.as_f64().is_some_and(f64::is_nan);
-        rows.sort_by(|a, b| {
-            let orders = sort.iter().map(|&at| {
-                let order = if self.descending { b[at].cmp(&a[at]) } else { a[at].cmp(&b[at]) };
-                missing(&a[at]).cmp(&missing(&b[at])).then(order)
-            });
-            orders.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then)
-        });
+        sort_rows(&mut rows, &sort, self.descending);
 
         let mut notes = vec![self.caption.trim().to_owned()];
         if !self.filter.is_empty() {
@@ -102,7 +95,19 @@ impl Listing {
     }
 }
 
-fn words(cell: &Cell) -> String {
+/// Sorts by the columns at `sort`, with missing values last either way.
+pub fn sort_rows(rows: &mut [&[Cell]], sort: &[usize], descending: bool) {
+    let missing = |cell: &Cell| *cell == Cell::Null || cell.as_f64().is_some_and(f64::is_nan);
+    rows.sort_by(|a, b| {
+        let orders = sort.iter().map(|&at| {
+            let order = if descending { b[at].cmp(&a[at]) } else { a[at].cmp(&b[at]) };
+            missing(&a[at]).cmp(&missing(&b[at])).then(order)
+        });
+        orders.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then)
+    });
+}
+
+pub fn words(cell: &Cell) -> String {
     match cell {
         Cell::Float(value) => number(*value, 4),
         Cell::List(items) => {

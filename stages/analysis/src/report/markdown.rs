@@ -1,6 +1,6 @@
 //! A report as GitHub's Markdown, for a pull request.
 
-use super::document::{Block, Figure, Grid};
+use super::document::{Block, Example, Figure, Grid, Span};
 use super::escape::{markdown as text, xml};
 use super::verdicts::Judged;
 
@@ -26,6 +26,7 @@ fn block(block: &Block) -> String {
                 + &claims.iter().map(claim).collect::<String>()
         }
         Block::Figures(figures) => figures.iter().map(figure).collect::<Vec<_>>().join("\n"),
+        Block::Examples(examples) => examples.iter().map(example).collect::<Vec<_>>().join("\n"),
         Block::Diagram { mermaid, .. } => format!("```mermaid\n{mermaid}```\n"),
         Block::Fold(summary, inner) => {
             format!("<details><summary>{}</summary>\n\n{}</details>\n", xml(summary), blocks(inner))
@@ -48,6 +49,21 @@ fn grid(grid: &Grid) -> String {
 fn figure(figure: &Figure) -> String {
     let image = format!("![{}](plots/{})\n", text(&figure.title), figure.file);
     if figure.caption.is_empty() { image } else { format!("{image}\n{}\n", text(&figure.caption)) }
+}
+
+/// Markdown has no shading, so a bar stands for it.
+fn example(example: &Example) -> String {
+    let field = |(name, value): &(String, String)| format!("- {}: {}\n", text(name), text(value));
+    let span = |span: &Span| {
+        let words = text(&span.text);
+        let words =
+            if span.marked && !words.is_empty() { format!("<b>{words}</b>") } else { words };
+        let bar = "█".repeat((span.strength.abs() * 10.0).round() as usize);
+        row([words, text(&span.weight), bar])
+    };
+    let fields: String = example.fields.iter().map(field).collect();
+    let spans: String = example.spans.iter().map(span).collect();
+    format!("{fields}\n| Text | Weight | |\n| --- | --: | --- |\n{spans}")
 }
 
 fn claim(claim: &Judged) -> String {

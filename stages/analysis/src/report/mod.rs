@@ -5,7 +5,8 @@
 
 mod dag;
 mod document;
-mod escape;
+pub mod escape;
+mod examples;
 mod html;
 mod listing;
 mod markdown;
@@ -23,17 +24,20 @@ use serde::{Deserialize, Serialize};
 use waymark_kind::{Job, Kind, Output, ParamError, Port, Presenter, Run, TABLE, Wiring};
 
 use self::document::{Block, Slot, paragraphs};
+use self::examples::Examples;
 use self::listing::Listing;
 use self::plot::Plot;
 use self::verdicts::is_claims;
 use crate::params::first_repeat;
 use crate::tables::{self, NotNumber, choose, names};
 
+/// The style sheet of a report.
+pub const STYLE: &str = include_str!("style.css");
 const HTML: &str = "report.html";
 const MARKDOWN: &str = "report.md";
 
 /// Writes a study up as one self-contained HTML page, and as Markdown: the verdicts of any claims
-/// among its inputs, then plots, tables, the pipeline and provenance.
+/// among its inputs, then plots, examples, tables, the pipeline and provenance.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Report {
@@ -46,6 +50,9 @@ pub struct Report {
     /// The plots, in order.
     #[serde(default)]
     plots: Vec<Plot>,
+    /// Texts whose spans are shaded by a weight, such as prompts by attention.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    examples: Vec<Examples>,
     /// The tables, in order.
     #[serde(default)]
     tables: Vec<Listing>,
@@ -91,6 +98,11 @@ impl Kind for Report {
                 port(listing.table.as_deref()).and_then(|port| listing.check(inputs, port));
             checked.map_err(|error| error.under(index).under("tables"))?;
         }
+        for (index, examples) in self.examples.iter().enumerate() {
+            let checked =
+                port(examples.table.as_deref()).and_then(|port| examples.check(inputs, port));
+            checked.map_err(|error| error.under(index).under("examples"))?;
+        }
         let ids = plot::ids(&self.plots);
         // Some file systems ignore case.
         let folded: Vec<_> = ids.iter().map(|id| id.to_lowercase()).collect();
@@ -124,6 +136,17 @@ impl Run for Report {
         }
         if !figures.is_empty() {
             body.extend([Block::Heading("Plots".into()), Block::Figures(figures)]);
+        }
+
+        body.extend((!self.examples.is_empty()).then(|| Block::Heading("Examples".into())));
+        for (index, examples) in self.examples.iter().enumerate() {
+            let place = format!("examples[{index}]");
+            let port = port(examples.table.as_deref()).context(place.clone())?;
+            let warn = |warning: &str| job.warn(format!("{place}: {warning}"));
+            let blocks = examples.blocks(port, &inputs[port], &warn);
+            body.extend(
+                blocks.map_err(|error| NotNumber::locate(error, port, 0)).context(place.clone())?,
+            );
         }
 
         body.extend((!self.tables.is_empty()).then(|| Block::Heading("Tables".into())));

@@ -165,6 +165,11 @@ impl Svg {
         );
     }
 
+    /// Adds `inner`, with its origin at `at`.
+    pub fn moved(&mut self, at: Xy, inner: Self) {
+        self.0 += &format!(r#"<g transform="translate({})">{}</g>"#, pair(at), inner.0);
+    }
+
     /// The picture on its own white card, which is legible on a page of any colour.
     pub fn finish(self, size: Xy, description: &str) -> String {
         let mut card = Self::default();

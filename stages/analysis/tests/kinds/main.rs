@@ -1,6 +1,7 @@
-//! The three kinds, driven as the engine drives them.
+//! The kinds, driven as the engine drives them.
 
 mod claims;
+mod panels;
 mod report;
 mod stray;
 mod summary;

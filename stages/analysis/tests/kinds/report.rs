@@ -34,13 +34,13 @@ fn study(text: &str, jobs: usize) -> StudyInfo {
     }
 }
 
-fn plot(plot: Value, table: &Table) -> Done {
+pub fn plot(plot: Value, table: &Table) -> Done {
     let with = json!({"plots": [merged(json!({"id": "p", "x": "epoch", "y": "accuracy"}), plot)]});
     run("report", &with, &[("metrics", table)]).unwrap()
 }
 
 /// The corners of the last path in `svg` whose attributes have `paint`.
-fn corners(svg: &str, paint: &str) -> Vec<(f64, f64)> {
+pub fn corners(svg: &str, paint: &str) -> Vec<(f64, f64)> {
     let path = svg
         .split("<path d=\"M")
         .skip(1)
@@ -65,8 +65,12 @@ fn saturated(text: &str) -> Done {
         {"id": "a", "title": text, "x": x, "y": [y, x], "color": text, "caption": text, "y_label": text},
         {"id": "b", "type": "bar", "x": text, "y": y, "where": {text: text}},
         {"id": "c", "type": "heatmap", "x": text, "y": text, "color": y},
+        {"id": "d", "type": "roc", "x": x, "y": y, "color": text},
+        {"id": "e", "x": x, "y": y, "facet": text},
     ]);
-    let with = json!({"title": text, "text": text, "plots": plots, "tables": [{"caption": text}]});
+    let examples =
+        json!([{"title": text, "by": text, "text": text, "weight": y, "mark": x, "caption": text}]);
+    let with = json!({"title": text, "text": text, "plots": plots, "examples": examples, "tables": [{"caption": text}]});
     let done = run("report", &with, &[(text, &table), ("claims", &claims)]).unwrap();
     present(&done, &study(text, 1));
     done
@@ -120,7 +124,7 @@ fn sections_come_in_order_and_need_no_network() {
     let page = saturated("plain").text("report.html");
     let headings: Vec<_> =
         page.split("<h2>").skip(1).map(|rest| rest.split('<').next().unwrap()).collect();
-    assert_eq!(headings, ["Verdicts", "Plots", "Tables", "Pipeline", "Provenance"]);
+    assert_eq!(headings, ["Verdicts", "Plots", "Examples", "Tables", "Pipeline", "Provenance"]);
     for absent in ["<script", " src=", "href=", "url(", " id=", "waymark:"] {
         assert!(!page.contains(absent), "{absent}");
     }
@@ -187,6 +191,12 @@ fn every_type_draws_awkward_numbers() {
         let rows = values.iter().map(|&value| vec![value.into(); 2]).collect();
         let table = Table { rows, ..Table::new(["epoch", "accuracy"]) };
         let mut plots = vec![json!({"type": "heatmap", "color": "accuracy"})];
+        plots.push(
+            json!({"type": "heatmap", "color": "accuracy", "color_center": 0, "facet": "epoch"}),
+        );
+        plots.push(json!({"type": "roc"}));
+        plots.push(json!({"type": "scatter", "medians": true, "facet": "epoch"}));
+        plots.push(json!({"type": "histogram", "y": [], "medians": true, "facet": "epoch", "facet_scales": "free"}));
         for log in [false, true] {
             plots.push(json!({"type": "bar", "y_log": log}));
             plots.push(json!({"type": "histogram", "y": [], "x_log": log, "y_log": log}));
@@ -249,6 +259,9 @@ fn slips_are_found_by_check() {
         (json!({"y": []}), "name the column"),
         (json!({"y_limits": [1, 0]}), "less than the second"),
         (json!({"y_limits": [0, null], "y_log": true}), "above 0"),
+        (json!({"facet": "pakcing"}), "plots[0].facet: input `m` has no column"),
+        (json!({"facet_scales": "free"}), "needs `facet`"),
+        (json!({"medians": true}), "has no use in `type: line`"),
         (json!({"id": "../up"}), "letters, digits"),
     ];
     let (table, line) = (metrics(), json!({"id": "p", "x": "epoch", "y": "loss"}));

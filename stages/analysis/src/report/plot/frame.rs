@@ -5,6 +5,8 @@ use crate::report::svg::{AXIS, Anchor, Font, GRID, MUTED, Svg, TEXT, Xy};
 
 /// Narrow enough that its text can be read when it is shrunk to fit a phone.
 const WIDTH: f64 = 500.0;
+/// The width of a row of panels, which takes a whole row of the page.
+const WIDE: f64 = 1020.0;
 const HEIGHT: f64 = 235.0;
 const MARGIN: f64 = 16.0;
 const TITLE: Font = Font { size: 15.0, ink: TEXT, bold: true };
@@ -15,6 +17,7 @@ pub const TICK: Font = Font { size: 12.0, ink: MUTED, bold: false };
 pub struct Card {
     svg: Svg,
     title: String,
+    width: f64,
     used: f64,
 }
 
@@ -37,9 +40,18 @@ pub fn empty(title: &str) -> String {
 
 impl Card {
     pub fn new(title: &str) -> Self {
-        let mut card = Self { svg: Svg::default(), title: title.to_owned(), used: MARGIN };
-        for line in TITLE.wrap(title, WIDTH - 2.0 * MARGIN) {
-            card.svg.text((MARGIN, card.used + 8.0), Anchor::Start, TITLE, &line);
+        Self::headed(title, TITLE, WIDTH, MARGIN)
+    }
+
+    /// A card with room for `panels` panels, or for one plot if there are none.
+    pub fn for_panels(title: &str, panels: usize) -> Self {
+        Self::headed(title, TITLE, if panels > 1 { WIDE } else { WIDTH }, MARGIN)
+    }
+
+    fn headed(title: &str, font: Font, width: f64, used: f64) -> Self {
+        let mut card = Self { svg: Svg::default(), title: title.to_owned(), width, used };
+        for line in font.wrap(title, width - 2.0 * MARGIN) {
+            card.svg.text((MARGIN, card.used + 8.0), Anchor::Start, font, &line);
             card.used += 20.0;
         }
         card.used += 4.0;
@@ -61,9 +73,9 @@ impl Card {
             x += TICK.width(&heading) + 10.0;
         }
         for (sign, name) in entries {
-            let name = font.fit(name, WIDTH - 2.0 * MARGIN - 26.0);
+            let name = font.fit(name, self.width - 2.0 * MARGIN - 26.0);
             let width = 26.0 + font.width(&name);
-            if x + width > WIDTH - MARGIN && x > MARGIN {
+            if x + width > self.width - MARGIN && x > MARGIN {
                 (x, self.used) = (MARGIN, self.used + 18.0);
             }
             swatch(&mut self.svg, (x, self.used + 8.0), sign);
@@ -71,6 +83,28 @@ impl Card {
             x += width + 12.0;
         }
         self.used += 18.0;
+    }
+
+    /// Ends the card with a panel for each of `names`, which `draw` gets by its position. With no
+    /// names, the card itself is the one panel.
+    pub fn panels(mut self, names: &[String], draw: impl Fn(Self, usize) -> Frame) -> String {
+        if names.is_empty() {
+            let frame = draw(self, 0);
+            return frame.svg.finish((WIDTH, frame.height), &frame.title);
+        }
+        let across = if names.len() == 4 { 2 } else { names.len().min(3) };
+        let (width, font) = (self.width / across as f64, Font { bold: true, ..LABEL });
+        for (row, names) in names.chunks(across).enumerate() {
+            let top = self.used;
+            for (column, name) in names.iter().enumerate() {
+                // One line each, so that the axes of a row are level.
+                let card = Self::headed(&font.fit(name, width - 2.0 * MARGIN), font, width, 6.0);
+                let frame = draw(Self { used: 20.0, ..card }, row * across + column);
+                self.svg.moved((column as f64 * width, top), frame.svg);
+                self.used = self.used.max(top + frame.height);
+            }
+        }
+        self.svg.finish((self.width, self.used), &self.title)
     }
 
     /// Ends the card with a square that has no axes. `draw` gets its centre and side.
@@ -93,7 +127,7 @@ impl Card {
         let left = MARGIN + widest + if y_label.is_empty() { 8.0 } else { 28.0 };
         let height =
             if y.discrete { (y_ticks.len() as f64 * 16.0).clamp(HEIGHT, 480.0) } else { HEIGHT };
-        let (top, right) = (self.used + 12.0, WIDTH - MARGIN - 8.0 - spare);
+        let (top, right) = (self.used + 12.0, self.width - MARGIN - 8.0 - spare);
         let bottom = top + height;
         let (top_left, bottom_right) = ((left, top), (right, bottom));
         let mut frame =
@@ -159,9 +193,5 @@ impl Frame {
             }
         }
         if lean { 16.0 + widest * 0.71 } else { 22.0 }
-    }
-
-    pub fn finish(self) -> String {
-        self.svg.finish((WIDTH, self.height), &self.title)
     }
 }

@@ -1,57 +1,45 @@
-//! Lines, bars, dots and histograms.
+//! Lines, bars, dots, histograms and ROC curves.
+
+use std::cmp::Reverse;
 
 use super::axis::Axis;
-use super::frame::{Card, Frame};
+use super::frame::{Card, Frame, TICK};
+use super::legend::{Pen, legend};
 use super::series::{Data, Point, Series};
-use super::{Plot, Shape};
-use crate::report::svg::{Ink, MUTED, Svg, TEXT, Xy};
-
-/// Blue and orange come first, as the pair that most kinds of colour blindness tell apart.
-pub const PALETTE: [Ink; 12] = [
-    Ink("series1", "#2670c9"),
-    Ink("series2", "#d9661f"),
-    Ink("series3", "#16916f"),
-    Ink("series4", "#b04fa8"),
-    Ink("series5", "#a88600"),
-    Ink("series6", "#2a9fba"),
-    Ink("series7", "#c4404f"),
-    Ink("series8", "#6e7781"),
-    Ink("series9", "#6f52d4"),
-    Ink("series10", "#6b9420"),
-    Ink("series11", "#96603a"),
-    Ink("series12", "#e0709f"),
-];
-const DASHES: [&str; 5] = ["none", "7 4", "2 3", "9 3 2 3", "14 5"];
-
-/// How a series is told from the others.
-#[derive(Clone, Copy)]
-struct Pen {
-    ink: Ink,
-    dash: &'static str,
-}
-
-impl Pen {
-    fn new(color: usize, dash: usize) -> Self {
-        let dash = DASHES[(dash + color / PALETTE.len()) % DASHES.len()];
-        Self { ink: PALETTE[color % PALETTE.len()], dash }
-    }
-
-    fn line(self) -> String {
-        self.ink.dashed(2.0, self.dash)
-    }
-}
+use super::{Limits, Plot, Shape};
+use crate::report::svg::{Anchor, Font, MUTED, Svg, TEXT, Xy};
 
 pub fn draw(plot: &Plot, data: &Data) -> String {
-    let mut card = Card::new(&plot.title());
-    let pens = legend(plot, &data.series, &mut card);
+    let mut card = Card::for_panels(&plot.title(), data.panels.len());
+    let mut distinct: Vec<&Series> = data.series.iter().collect();
+    distinct.dedup_by_key(|series| (series.rank, series.column));
+    let pens = legend(plot, &distinct, &mut card);
+    let slot = |series: &Series| {
+        distinct.partition_point(|each| (each.rank, each.column) < (series.rank, series.column))
+    };
+    card.panels(&data.panels, |card, panel| {
+        let own = data.series.iter().filter(|series| series.panel == panel);
+        let mut own: Vec<_> = own.map(|series| (series, slot(series))).collect();
+        if data.medians.contains_key(&panel) {
+            // The rarer group is drawn last, or the commoner would hide it.
+            own.sort_by_key(|(series, _)| Reverse(series.points.len()));
+        }
+        fill(plot, axes(plot, data, panel, card), &own, &pens, data.medians.get(&panel).copied())
+    })
+}
 
-    let points = || data.series.iter().flat_map(|series| &series.points);
+fn axes(plot: &Plot, data: &Data, panel: usize, card: Card) -> Frame {
+    let points = || data.scaling(plot, panel).flat_map(|series| &series.points);
+    let limits = |given: Limits| match plot.shape {
+        Shape::Roc => [given[0].or(Some(0.0)), given[1].or(Some(1.0))],
+        _ => given,
+    };
     let xs = points().map(|point| point.x).chain(plot.x_lines.iter().copied());
     let x = match &data.categories {
         Some(labels) => Axis::categories(labels),
         None => Axis::scale(
             xs,
-            plot.x_limits,
+            limits(plot.x_limits),
             plot.x_log,
             if plot.shape == Shape::Line { 0.0 } else { 0.03 },
         ),
@@ -62,19 +50,32 @@ pub fn draw(plot: &Plot, data: &Data) -> String {
     let base = base.filter(|_| matches!(plot.shape, Shape::Bar | Shape::Histogram));
     let ys =
         points().map(|point| point.y).chain(bands).chain(base).chain(plot.y_lines.iter().copied());
-    let y = Axis::scale(ys, plot.y_limits, plot.y_log, 0.04);
+    let y = Axis::scale(ys, limits(plot.y_limits), plot.y_log, 0.04);
     let y_label = match &plot.y[..] {
         [] => "share of rows",
         [only] => only,
         _ => "",
     };
     let x_label = plot.x_label.as_ref().unwrap_or(&plot.x);
-    let mut frame = card.frame((x, x_label), (y, plot.y_label.as_deref().unwrap_or(y_label)), 0.0);
+    card.frame((x, x_label), (y, plot.y_label.as_deref().unwrap_or(y_label)), 0.0)
+}
 
+/// Draws one panel's series, each with its place in `pens`.
+fn fill(
+    plot: &Plot,
+    mut frame: Frame,
+    series: &[(&Series, usize)],
+    pens: &[Pen],
+    medians: Option<Xy>,
+) -> Frame {
     // Areas are cut at the axes. Dots lie over them, whole, even on the edge.
     let (mut areas, mut lines, mut dots) = (Svg::default(), Svg::default(), Svg::default());
-    let crowd = points().count();
-    for (index, (Series { points, .. }, pen)) in data.series.iter().zip(pens).enumerate() {
+    let crowd: usize = series.iter().map(|(series, _)| series.points.len()).sum();
+    if plot.shape == Shape::Roc {
+        lines.path([frame.at(0.0, 0.0), frame.at(1.0, 1.0)], &MUTED.dashed(1.2, "4 4"));
+    }
+    for &(Series { points, median, .. }, index) in series {
+        let pen = pens[index];
         let places = points.iter().map(|point| frame.at(point.x, point.y));
         let visible =
             points.iter().filter(|point| frame.x.holds(point.x) && frame.y.holds(point.y));
@@ -87,13 +88,18 @@ pub fn draw(plot: &Plot, data: &Data) -> String {
                     visible.for_each(|at| dots.dot(at, 3.0, &pen.ink.fill()));
                 }
             }
-            Shape::Bar => bars(&mut areas, &frame, points, pen, (index, data.series.len())),
+            Shape::Roc => lines.path(places, &pen.ink.dashed(1.6, pen.dash)),
+            Shape::Bar => bars(&mut areas, &frame, points, pen, (index, pens.len())),
             Shape::Histogram => {
                 let foot = |point: &Point| (frame.x_at(point.x), frame.bottom_right.1);
                 let ends = (points.first().map(foot), points.last().map(foot));
                 let outline: Vec<_> = ends.0.into_iter().chain(places).chain(ends.1).collect();
                 areas.path(outline.iter().copied(), &pen.ink.tint(0.22));
                 areas.path(outline, &pen.ink.dashed(1.5, pen.dash));
+                if let Some(x) = median.map(|median| frame.x_at(median)) {
+                    let ends = [(x, frame.top_left.1), (x, frame.bottom_right.1)];
+                    lines.path(ends, &pen.ink.dashed(1.5, "5 4"));
+                }
             }
             Shape::Scatter | Shape::Heatmap | Shape::Network => {
                 let (radius, opacity) = if crowd > 500 { (1.8, 0.45) } else { (3.0, 0.7) };
@@ -109,53 +115,32 @@ pub fn draw(plot: &Plot, data: &Data) -> String {
     for &y in plot.y_lines.iter().filter(|y| frame.y.holds(**y)) {
         dots.path([(left, frame.y_at(y)), (right, frame.y_at(y))], &rule);
     }
+    if let Some(medians) = medians {
+        quadrants(&mut dots, &frame, medians);
+    }
     for (layer, spill) in [(areas, 0.0), (lines, 1.0), (dots, 4.0)] {
         frame.svg.clipped((left - spill, top - spill), (right + spill, bottom + spill), layer);
     }
-    frame.finish()
+    frame
 }
 
-/// Gives each series its pen, and draws the key to them.
-fn legend(plot: &Plot, series: &[Series], card: &mut Card) -> Vec<Pen> {
-    let swatch = |svg: &mut Svg, (x, y): Xy, pen: &Pen| match plot.shape {
-        Shape::Line => svg.path([(x, y), (x + 20.0, y)], &pen.line()),
-        Shape::Scatter => svg.dot((x + 14.0, y), 4.0, &pen.ink.fill()),
-        _ => svg.rect((x + 8.0, y - 6.0), (x + 20.0, y + 6.0), 2.0, &pen.ink.fill()),
-    };
-    let (grouped, several) = (!plot.color.is_empty(), plot.y.len() > 1);
-    let mut groups: Vec<_> =
-        series.iter().map(|series| (series.rank, series.group.clone())).collect();
-    groups.dedup();
-    let keep_ranks = groups.iter().all(|(rank, _)| *rank < PALETTE.len());
-    let color = |rank: usize| {
-        if keep_ranks { rank } else { groups.partition_point(|group| group.0 < rank) }
-    };
-    let heading = plot.color.join(", ");
-
-    if grouped && (!several || (plot.shape == Shape::Line && groups.len() <= PALETTE.len())) {
-        let entries = groups.iter().map(|(rank, name)| (Pen::new(color(*rank), 0), name.clone()));
-        card.legend(&heading, &entries.collect::<Vec<_>>(), swatch);
-        if several {
-            let columns = plot.y.iter().enumerate();
-            let entries =
-                columns.map(|(at, name)| (Pen { ink: MUTED, ..Pen::new(0, at) }, name.clone()));
-            card.legend("", &entries.collect::<Vec<_>>(), swatch);
-        }
-        return series.iter().map(|series| Pen::new(color(series.rank), series.column)).collect();
+/// Marks the medians, and names the quadrants between them in the corners.
+fn quadrants(svg: &mut Svg, frame: &Frame, (x, y): Xy) {
+    let ((left, top), (right, bottom)) = (frame.top_left, frame.bottom_right);
+    let (x, y, rule) = (frame.x_at(x), frame.y_at(y), TEXT.dashed(1.2, "5 4"));
+    svg.path([(x, top), (x, bottom)], &rule);
+    svg.path([(left, y), (right, y)], &rule);
+    let (left, top, right, bottom) = (left + 14.0, top + 10.0, right - 14.0, bottom - 10.0);
+    let corners = [
+        ((right, top), x < right && y > top),
+        ((left, top), x > left && y > top),
+        ((left, bottom), x > left && y < bottom),
+        ((right, bottom), x < right && y < bottom),
+    ];
+    let font = Font { ink: TEXT, bold: true, ..TICK };
+    for (number, (at, _)) in (1..).zip(corners).filter(|(_, (_, inside))| *inside) {
+        svg.text(at, Anchor::Middle, font, &format!("Q{number}"));
     }
-    let pens: Vec<_> = (0..series.len()).map(|index| Pen::new(index, 0)).collect();
-    if several {
-        let name = |series: &Series| match grouped {
-            true => format!("{}: {}", series.group, plot.y[series.column]),
-            false => plot.y[series.column].clone(),
-        };
-        card.legend(
-            &heading,
-            &pens.iter().copied().zip(series.iter().map(name)).collect::<Vec<_>>(),
-            swatch,
-        );
-    }
-    pens
 }
 
 /// Shades each run of points that have a band. A run of one is a whisker.

@@ -1,22 +1,24 @@
 //! A plot as the manifest declares it.
 
 mod axis;
+mod check;
 mod frame;
 mod heatmap;
+mod legend;
 mod marks;
 mod network;
+mod reduce;
 mod series;
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use waymark_kind::{ParamError, Wiring};
 use waymark_table::Table;
 
 use self::series::Data;
 use super::document::Figure;
 use crate::filter::Filter;
-use crate::params::{List, default_confidence, refuse};
+use crate::params::{List, default_confidence, is_default};
 
 /// The ends of an axis. One that is null follows the data.
 type Limits = [Option<f64>; 2];
@@ -44,6 +46,12 @@ pub struct Plot {
     /// The columns that split the rows into series. In a heat map, the column of values.
     #[serde(default)]
     color: List<String>,
+    /// The columns that split the rows into panels, side by side.
+    #[serde(default, skip_serializing_if = "List::is_empty")]
+    facet: List<String>,
+    /// Whether the panels have the same axes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    facet_scales: Scales,
     /// What a line's band or a bar's whisker shows of the rows that share an x.
     #[serde(default)]
     band: Band,
@@ -81,6 +89,13 @@ pub struct Plot {
     /// The ends of a heat map's colour scale.
     #[serde(default)]
     color_limits: Limits,
+    /// The value, such as 0, either side of which a heat map has different hues.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    color_center: Option<f64>,
+    /// Whether to mark medians: each series' in a histogram, and in a scatter plot those of all
+    /// its rows, which make four quadrants.
+    #[serde(default, skip_serializing_if = "is_default")]
+    medians: bool,
     /// Values of x to mark with a dashed line.
     #[serde(default)]
     x_lines: List<f64>,
@@ -108,6 +123,18 @@ enum Shape {
     Histogram,
     /// A line for each row that has `ends`, and a dot for each other row, with no axes.
     Network,
+    /// A ROC curve through each series' rows, with the diagonal.
+    Roc,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Scales {
+    /// Every panel has the same axes, bins and colour scale.
+    #[default]
+    Shared,
+    /// Each panel's follow its own rows.
+    Free,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -150,82 +177,8 @@ impl Plot {
             Shape::Scatter => format!("{y} against {x}"),
             Shape::Heatmap => format!("{} by {x} and {y}", self.color.concat()),
             Shape::Histogram => format!("distribution of {x}"),
+            Shape::Roc => "ROC curve".to_owned(),
             Shape::Network => "network".to_owned(),
-        })
-    }
-
-    pub fn check(&self, inputs: &Wiring, port: &str) -> Result<(), ParamError> {
-        let plain = |id: &String| {
-            (1..=100).contains(&id.len())
-                && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        };
-        refuse(!self.id.iter().all(plain), "id", "must be 1 to 100 letters, digits, `-` and `_`")?;
-        self.check_shape()?;
-        let axes = [
-            ("x_limits", self.x_limits, self.x_log),
-            ("y_limits", self.y_limits, self.y_log),
-            ("color_limits", self.color_limits, false),
-        ];
-        for (field, limits, log) in axes {
-            let backwards = matches!(limits, [Some(low), Some(high)] if low >= high);
-            refuse(backwards, field, "the first end must be less than the second")?;
-            let unreachable = log && limits.iter().flatten().any(|end| *end <= 0.0);
-            refuse(unreachable, field, "a logarithmic axis must stay above 0")?;
-        }
-        let bounds = self.bounds.as_ref().map_or(&[][..], |bounds| bounds);
-        let ends = self.ends.as_ref().map_or(&[][..], |ends| ends);
-        let x = std::slice::from_ref(&self.x);
-        for (field, columns) in [
-            ("x", x),
-            ("y", &self.y),
-            ("color", &self.color),
-            ("bounds", bounds),
-            ("ends", ends),
-            ("highlight", self.highlight.as_slice()),
-        ] {
-            columns.iter().try_for_each(|name| inputs.require_column(port, name, [field]))?;
-        }
-        self.filter.check(inputs, port)
-    }
-
-    /// Refuses what the type of plot lacks, or would ignore.
-    fn check_shape(&self) -> Result<(), ParamError> {
-        use Shape::{Bar, Heatmap, Histogram, Line, Network, Scatter};
-        refuse(self.shape != Histogram && self.y.is_empty(), "y", "name the column to plot")?;
-        if self.shape == Heatmap {
-            refuse(self.y.len() > 1, "y", "a heat map has one column on each axis")?;
-            refuse(self.color.len() != 1, "color", "name the one column that the cells show")?;
-        }
-        refuse(self.shape == Network && self.y.len() > 1, "y", "a network has one `y` column")?;
-        refuse(self.highlight.is_some() && self.ends.is_none(), "highlight", "needs `ends`")?;
-        refuse(self.bounds.is_some() && self.y.len() > 1, "bounds", "fits only one `y` column")?;
-        refuse(
-            self.bounds.is_some() && self.band != Band::Interval,
-            "band",
-            "`bounds` sets it already",
-        )?;
-        let (numeric_x, numeric_y) = ([Line, Scatter, Histogram], [Line, Scatter, Histogram, Bar]);
-        let options: [(&str, bool, &[Shape]); 12] = [
-            ("y", !self.y.is_empty(), &[Line, Bar, Scatter, Heatmap, Network]),
-            ("ends", self.ends.is_some(), &[Network]),
-            ("band", self.band != Band::Interval, &[Line, Bar]),
-            ("bounds", self.bounds.is_some(), &[Line, Bar]),
-            ("bins", self.bins.is_some(), &[Histogram]),
-            ("x_log", self.x_log, &numeric_x),
-            ("x_limits", self.x_limits != [None; 2], &numeric_x),
-            ("x_lines", !self.x_lines.is_empty(), &numeric_x),
-            ("y_log", self.y_log, &numeric_y),
-            ("y_limits", self.y_limits != [None; 2], &numeric_y),
-            ("y_lines", !self.y_lines.is_empty(), &numeric_y),
-            ("color_limits", self.color_limits != [None; 2], &[Heatmap]),
-        ];
-        let shape = format!("{:?}", self.shape).to_lowercase();
-        options.into_iter().try_for_each(|(field, given, shapes)| {
-            refuse(
-                given && !shapes.contains(&self.shape),
-                field,
-                format!("has no use in `type: {shape}`"),
-            )
         })
     }
 
@@ -233,9 +186,9 @@ impl Plot {
     /// reach the epoch that it names.
     pub fn figure(&self, id: &str, table: &Table, warn: &dyn Fn(&str)) -> Result<Figure> {
         let (rows, complaint) = self.filter.select(table)?;
-        let (svg, method, left_out) = if self.shape == Shape::Network {
+        let (svg, wide, method, left_out) = if self.shape == Shape::Network {
             let (svg, left_out) = network::draw(self, table, &rows)?;
-            (svg, None, left_out)
+            (svg, false, None, left_out)
         } else {
             let data = Data::of(self, table, &rows)?;
             let svg = match self.shape {
@@ -243,7 +196,7 @@ impl Plot {
                 Shape::Heatmap => heatmap::draw(self, &data),
                 _ => marks::draw(self, &data),
             };
-            (svg, data.method, data.left_out)
+            (svg, data.panels.len() > 1 && !data.series.is_empty(), data.method, data.left_out)
         };
         let mut caption = vec![self.caption.trim().to_owned()];
         caption.extend((!self.filter.is_empty()).then(|| format!("Where {}.", self.filter)));
@@ -253,6 +206,6 @@ impl Plot {
             caption.push(format!("Note: {fault}."));
         }
         let caption = caption.join(" ").trim().to_owned();
-        Ok(Figure { file: format!("{id}.svg"), title: self.title(), svg, caption })
+        Ok(Figure { file: format!("{id}.svg"), title: self.title(), svg, wide, caption })
     }
 }

@@ -7,7 +7,7 @@ use waymark_table::{Cell, Table};
 
 use super::Plot;
 use super::frame::{Card, empty};
-use super::marks::PALETTE;
+use super::legend::PALETTE;
 use crate::report::svg::{AXIS, PAPER, Svg, TEXT, Xy};
 use crate::tables::{finite, pick, positions};
 use crate::words::{count, label, number};

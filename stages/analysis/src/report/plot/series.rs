@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use waymark_table::{Cell, Table};
 
-use super::marks::PALETTE;
-use super::{Band, Plot, Shape};
-use crate::stats::Sample;
-use crate::tables::{finite, pick, positions, refuse_slip, telling_column};
-use crate::words::{count, label, percent};
+use super::legend::PALETTE;
+use super::reduce::{Reading, Reduced, bins, curves, dots, means};
+use super::{Plot, Scales, Shape};
+use crate::stats::median;
+use crate::tables::{finite, pick, positions, refuse_slip};
+use crate::words::{assignments, count, label, number};
 
 /// Lines outnumber colours, since they have dashes too.
 const MOST_LINES: usize = 48;
 const MOST_CATEGORIES: usize = 300;
-const MOST_DOTS: usize = 10_000;
+const MOST_PANELS: usize = 24;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Point {
@@ -32,6 +33,10 @@ pub struct Series {
     pub rank: usize,
     /// The position of the column in `y`.
     pub column: usize,
+    /// The position of its panel, which is 0 without `facet`.
+    pub panel: usize,
+    /// The median of x, in a histogram with `medians`.
+    pub median: Option<f64>,
     pub points: Vec<Point>,
 }
 
@@ -40,18 +45,18 @@ pub struct Data {
     pub series: Vec<Series>,
     /// The labels of x, if it is not a scale.
     pub categories: Option<Vec<String>>,
+    /// The names of the panels, if the plot has `facet`.
+    pub panels: Vec<String>,
+    /// Each panel's medians of x and y, in a scatter plot with `medians`.
+    pub medians: BTreeMap<usize, (f64, f64)>,
     /// How rows became points, for the caption.
     pub method: Option<String>,
     /// What could not be drawn.
     pub left_out: Option<String>,
 }
 
-/// One value to plot.
-struct Reading<'a> {
-    x: f64,
-    y: f64,
-    row: &'a [Cell],
-}
+/// A series' rank, column and panel.
+type Key = (usize, usize, usize);
 
 /// The distinct keys and their positions. Text keeps the order of the table, as `small`, `medium`,
 /// `large` should; anything else is sorted.
@@ -85,10 +90,11 @@ impl Data {
         let (x, group_at, value_at) =
             (table.column(&plot.x)?, positions(table, groups)?, positions(table, values)?);
         let bounds = positions(table, plot.bounds.as_ref().map_or(&[][..], |bounds| bounds))?;
-        let scaled = plot.x_log || plot.x_limits != [None; 2] || !plot.x_lines.is_empty();
+        let scaled =
+            plot.x_log || plot.medians || plot.x_limits != [None; 2] || !plot.x_lines.is_empty();
         let discrete = match plot.shape {
             Shape::Bar | Shape::Heatmap => true,
-            Shape::Histogram => false,
+            Shape::Histogram | Shape::Roc => false,
             _ => !scaled && rows.iter().any(|row| matches!(row[x], Cell::Text(_) | Cell::Bool(_))),
         };
         if discrete && matches!(plot.shape, Shape::Line | Shape::Scatter) {
@@ -102,8 +108,15 @@ impl Data {
             plot.x
         );
         let group_ranks = ranks(table.rows.iter().map(|row| pick(row, &group_at)));
+        let facet_at = positions(table, &plot.facet)?;
+        let panel_ranks = ranks(rows.iter().map(|row| pick(row, &facet_at)));
+        let found = panel_ranks.len();
+        ensure!(
+            found <= MOST_PANELS,
+            "it has {found} panels, and {MOST_PANELS} fit; narrow `where`"
+        );
 
-        let (mut readings, mut skipped) = (BTreeMap::<(usize, usize), Vec<Reading>>::new(), 0);
+        let (mut readings, mut skipped) = (BTreeMap::<Key, Vec<Reading>>::new(), 0);
         let log_values = plot.y_log && plot.shape != Shape::Histogram;
         for &row in rows {
             let x = match &categories {
@@ -111,13 +124,15 @@ impl Data {
                 None => finite(&row[x], table, x)?.filter(|x| !plot.x_log || *x > 0.0),
             };
             let rank = group_ranks[&pick(row, &group_at)];
+            let panel = panel_ranks[&pick(row, &facet_at)];
             for (column, &at) in value_at.iter().enumerate() {
                 // A zero counts in its mean even on a log axis, or the mean would be too high.
                 let drawable = |y: &f64| !(log_values && plot.shape == Shape::Scatter) || *y > 0.0;
                 match x.zip(finite(&row[at], table, at)?.filter(drawable)) {
-                    Some((x, y)) => {
-                        readings.entry((rank, column)).or_default().push(Reading { x, y, row })
-                    }
+                    Some((x, y)) => readings
+                        .entry((rank, column, panel))
+                        .or_default()
+                        .push(Reading { x, y, row }),
                     None => skipped += 1,
                 }
             }
@@ -127,25 +142,36 @@ impl Data {
             Shape::Line => MOST_LINES,
             _ => PALETTE.len(),
         };
-        let found = readings.len();
+        let found = readings.keys().map(|key| (key.0, key.1)).collect::<BTreeSet<_>>().len();
         ensure!(
             found <= most,
             "it has {found} series, and {most} can be told apart; narrow `where`"
         );
 
-        let mut all: Vec<_> = readings.values_mut().map(Vec::as_mut_slice).collect();
-        let (points, method) = match plot.shape {
-            Shape::Scatter => dots(&all),
-            Shape::Histogram => bins(plot, &all),
-            _ => means(plot, table, &bounds, &mut all)?,
-        };
+        let (points, mut method) = reduce(plot, table, &bounds, &mut readings)?;
+        let mut medians = BTreeMap::new();
+        if plot.medians {
+            if plot.shape == Shape::Scatter {
+                medians.extend((0..panel_ranks.len()).flat_map(|at| panel_medians(&readings, at)));
+            }
+            let words = match medians.get(&0).filter(|_| plot.facet.is_empty()) {
+                Some(&(x, y)) => format!(", {} and {}", number(x, 4), number(y, 4)),
+                None => String::new(),
+            };
+            let before = method.map_or_else(String::new, |method| method + " ");
+            method = Some(format!("{before}Dashed lines are the medians{words}."));
+        }
         let (names, mut series) = (labels(&group_ranks), Vec::new());
-        for (&(rank, column), mut points) in readings.keys().zip(points) {
+        for ((&(rank, column, panel), readings), mut points) in readings.iter().zip(points) {
             if log_values {
                 skipped += points.extract_if(.., |point| point.y <= 0.0).count();
             }
             let group = names[rank].clone();
-            series.extend((!points.is_empty()).then_some(Series { group, rank, column, points }));
+            let marked = plot.medians && plot.shape == Shape::Histogram;
+            let median = marked.then(|| median(readings.iter().map(|each| each.x))).flatten();
+            if !points.is_empty() {
+                series.push(Series { group, rank, column, panel, median, points });
+            }
         }
         let cause = if plot.x_log || log_values {
             "null, not finite or not above 0"
@@ -154,130 +180,50 @@ impl Data {
         };
         let left_out =
             (skipped > 0).then(|| format!("{} left out as {cause}", count(skipped, "value")));
-        Ok(Self { series, categories: categories.as_ref().map(labels), method, left_out })
+        let mut panels: Vec<_> = panel_ranks.iter().filter(|_| !plot.facet.is_empty()).collect();
+        panels.sort_by_key(|(_, rank)| **rank);
+        let panels = panels.into_iter().map(|(key, _)| assignments(&plot.facet, key)).collect();
+        let categories = categories.as_ref().map(labels);
+        Ok(Self { series, categories, panels, medians, method, left_out })
+    }
+
+    /// The series that set the scales of `panel`.
+    pub fn scaling(&self, plot: &Plot, panel: usize) -> impl Iterator<Item = &Series> + Clone {
+        let shared = plot.facet_scales == Scales::Shared;
+        self.series.iter().filter(move |series| shared || series.panel == panel)
     }
 }
 
-/// Each series' points, and how they were made.
-type Reduced = (Vec<Vec<Point>>, Option<String>);
-
-fn dots(series: &[&mut [Reading]]) -> Reduced {
-    let total: usize = series.iter().map(|readings| readings.len()).sum();
-    let share = MOST_DOTS as f64 / total as f64;
-    // Multiples of the golden ratio sample evenly without keeping step with a sweep's period.
-    let kept = |index: usize| (index as f64 * 0.618_033_988_749_895).fract() < share;
-    let thin = |readings: &&mut [Reading]| {
-        let readings = readings.iter().enumerate().filter(|(index, _)| kept(*index));
-        readings.map(|(_, &Reading { x, y, .. })| Point { x, y, band: None }).collect::<Vec<_>>()
-    };
-    let points: Vec<_> = series.iter().map(thin).collect();
-    let shown: usize = points.iter().map(Vec::len).sum();
-    (points, (shown < total).then(|| format!("An even sample of {shown} of {total} points.")))
-}
-
-/// Each series as the outline of its histogram.
-fn bins(plot: &Plot, series: &[&mut [Reading]]) -> Reduced {
-    let warp = |x: f64| if plot.x_log { x.log10() } else { x };
-    let unwarp = |x: f64| if plot.x_log { 10f64.powf(x) } else { x };
-    let all: Sample =
-        series.iter().flat_map(|readings| readings.iter().map(|each| warp(each.x))).collect();
-    let Some((min, max)) = all.range() else { return Reduced::default() };
-    let rice = (2.0 * (all.n() as f64 / series.len() as f64).cbrt()).ceil() as usize;
-    // Counts get a bin each, or bins would hold one count and two by turns.
-    let whole =
-        !plot.x_log && series.iter().all(|each| each.iter().all(|each| each.x.fract() == 0.0));
-    let (low, high, n) = match plot.bins {
-        None if whole => {
-            let width = ((max - min + 1.0) / 60.0).ceil();
-            let n = ((max - min + 1.0) / width).ceil();
-            (min - 0.5, min - 0.5 + n * width, n as usize)
-        }
-        _ if min == max => (min - 0.5, max + 0.5, 1),
-        bins => {
-            let [low, high] = plot.x_limits.map(|end| end.map(warp));
-            let (low, high) = (low.unwrap_or(min).max(min), high.unwrap_or(max).min(max));
-            let (low, high) = if low < high { (low, high) } else { (min, max) };
-            (low, high, bins.unwrap_or(rice.clamp(5, 60)))
-        }
-    };
-    let outline = |readings: &&mut [Reading]| {
-        let mut counts = vec![0usize; n];
-        for x in readings.iter().map(|each| warp(each.x)).filter(|x| (low..=high).contains(x)) {
-            counts[(((x - low) / (high - low) * n as f64) as usize).min(n - 1)] += 1;
-        }
-        let edge = |bin: usize| unwarp(low + (high - low) * bin as f64 / n as f64);
-        let corners = counts.iter().enumerate().flat_map(|(bin, &count)| {
-            let y = count as f64 / readings.len() as f64;
-            [bin, bin + 1].map(|bin| Point { x: edge(bin), y, band: None })
-        });
-        corners.collect()
-    };
-    let method = format!("{} in {}.", count(all.n() as usize, "value"), count(n, "bin"));
-    (series.iter().map(outline).collect(), Some(method))
-}
-
-fn means(
+fn reduce(
     plot: &Plot,
     table: &Table,
     bounds: &[usize],
-    series: &mut [&mut [Reading]],
+    readings: &mut BTreeMap<Key, Vec<Reading>>,
 ) -> Result<Reduced> {
-    let seed = table.column("seed").ok();
-    let (mut sizes, mut mixed, mut reduced) = (BTreeSet::new(), None, Vec::new());
-    for readings in series {
-        readings.sort_by(|a, b| a.x.total_cmp(&b.x));
-        let mut points = Vec::new();
-        for group in readings.chunk_by(|a, b| a.x == b.x) {
-            sizes.insert(group.len());
-            let mut seen = BTreeMap::new();
-            let twins = group.iter().find_map(|each| {
-                Some((seen.insert(seed.map(|at| &each.row[at]), each.row)?, each.row))
-            });
-            mixed = mixed.or(twins.map(|(a, b)| telling_column(table, a, b)));
-
-            let sample: Sample = group.iter().map(|each| each.y).collect();
-            let y = sample.mean().unwrap_or_default();
-            let band = match (bounds, plot.band) {
-                (&[low, high], _) => {
-                    ensure!(
-                        group.len() == 1,
-                        "`bounds` needs one row a point; narrow `where` or add `color`"
-                    );
-                    let end = |at: usize| finite(&group[0].row[at], table, at);
-                    end(low)?.zip(end(high)?)
-                }
-                (_, Band::Interval) => sample.interval(plot.confidence),
-                (_, Band::Range) => sample.range().filter(|_| group.len() > 1),
-                (_, Band::Sd) => sample.sd().map(|sd| (y - sd, y + sd)),
-                (_, Band::None) => None,
-            };
-            points.push(Point { x: group[0].x, y, band });
+    if plot.shape == Shape::Histogram && plot.facet_scales == Scales::Free {
+        let mut outlines = BTreeMap::new();
+        for panel in readings.keys().map(|key| key.2).collect::<BTreeSet<_>>() {
+            let own = readings.iter_mut().filter(|(key, _)| key.2 == panel);
+            let (keys, own): (Vec<Key>, Vec<_>) =
+                own.map(|(key, own)| (*key, &mut own[..])).unzip();
+            outlines.extend(keys.into_iter().zip(bins(plot, &own).0));
         }
-        reduced.push(points);
+        return Ok((outlines.into_values().collect(), Some("Each panel has its own bins.".into())));
     }
+    let mut all: Vec<_> = readings.values_mut().map(Vec::as_mut_slice).collect();
+    match plot.shape {
+        Shape::Scatter => Ok(dots(&all)),
+        Shape::Histogram => Ok(bins(plot, &all)),
+        Shape::Roc => curves(table, &mut all),
+        _ => means(plot, table, bounds, &mut all),
+    }
+}
 
-    let (&least, &most) = sizes.first().zip(sizes.last()).unwrap_or((&1, &1));
-    let size = if least == most { most.to_string() } else { format!("{least} to {most}") };
-    // Saying what the rows differ in exposes a forgotten `where` or `color`.
-    let unit = match mixed {
-        None => "seeds".to_owned(),
-        Some(Some(column))
-            if !plot.y.iter().chain(plot.color.iter()).any(|shown| shown == column) =>
-        {
-            format!("rows that differ in {column}")
-        }
-        Some(_) => "rows".to_owned(),
-    };
-    let band = match plot.band {
-        _ if plot.shape == Shape::Heatmap => String::new(),
-        Band::Interval => format!(", with its {} interval", percent(plot.confidence)),
-        Band::Range => ", with their range".to_owned(),
-        Band::Sd => ", with one standard deviation either way".to_owned(),
-        Band::None => String::new(),
-    };
-    let given = plot
-        .bounds
-        .as_ref()
-        .map(|[low, high]| format!("Intervals are the columns {low} and {high}."));
-    Ok((reduced, given.or((most > 1).then(|| format!("Mean of {size} {unit}{band}.")))))
+/// The medians of all of a panel's readings, drawn or not.
+fn panel_medians(
+    readings: &BTreeMap<Key, Vec<Reading>>,
+    panel: usize,
+) -> Option<(usize, (f64, f64))> {
+    let own = || readings.iter().filter(|(key, _)| key.2 == panel).flat_map(|(_, own)| own);
+    Some((panel, (median(own().map(|each| each.x))?, median(own().map(|each| each.y))?)))
 }
