@@ -73,6 +73,11 @@ fn the_examples_of_the_manifest_and_of_caching_run() {
 }
 
 #[test]
+fn the_examples_of_installation_run() {
+    follow("docs/install.md", None);
+}
+
+#[test]
 #[ignore = "needs WAYMARK_PYTHON"]
 fn a_kind_can_be_added_in_python_or_rust_as_the_manual_says() {
     for example in ["examples/hubs.py", "examples/hubs.rs"] {

@@ -1,16 +1,20 @@
 //! The process that runs one tensor job.
 
+mod describe;
+
 use std::path::Path;
 use std::process::ExitCode;
 
 use waymark_kind::{Registry, serve};
 
 fn main() -> ExitCode {
+    let mut registry = Registry::default();
+    waymark_worker::register(&mut registry);
     match &std::env::args_os().skip(1).collect::<Vec<_>>()[..] {
-        [command, spec] if command == "job" => {
-            let mut registry = Registry::default();
-            waymark_worker::register(&mut registry);
-            serve(&registry, Path::new(spec))
+        [command, spec] if command == "job" => serve(&registry, Path::new(spec)),
+        [command] if command == "describe" => {
+            println!("{}", describe::describe(&registry));
+            ExitCode::SUCCESS
         }
         [flag] if flag == "--version" => {
             println!("waymark-worker {}", env!("CARGO_PKG_VERSION"));
@@ -18,7 +22,8 @@ fn main() -> ExitCode {
         }
         _ => {
             eprintln!(
-                "usage: waymark-worker job SPEC | --version\n`waymark run` starts it for you."
+                "usage: waymark-worker job SPEC | describe | --version\n\
+                 `waymark run` and `waymark doctor` start it for you."
             );
             ExitCode::from(2)
         }

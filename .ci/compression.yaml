@@ -1,0 +1,38 @@
+# What CI reproduces on every change: pipelines/path-compression.yaml at its full default size, but
+# without the control, which would double the time.
+study: compression
+include: ../pipelines/fragments/sbm-paths.yaml
+
+stages:
+  claims:
+    kind: claims
+    gather: [packing, seed]
+    inputs: {metrics: score}
+    with:
+      judge: ${judge}
+      enforce: ${enforce}
+      claims:
+        - id: learns
+          statement: The model first learns to find paths almost perfectly
+          paper: 0.959 to 0.999
+          where: {packing: fixed}
+          value: accuracy
+          measure: max
+          at_least: 0.95
+          expect: [inconclusive, not_reproduced]
+        - id: collapses
+          statement: With more training, accuracy falls from its peak
+          paper: up to 0.139
+          where: {packing: fixed}
+          value: accuracy
+          measure: drop
+          at_least: 0.15
+          expect: reproduced
+        - id: compresses
+          statement: The uncompressed ratio falls from its peak, as paths skip nodes
+          paper: falls
+          where: {packing: fixed}
+          value: uncompressed_ratio
+          measure: drop
+          at_least: 0.05
+          expect: reproduced

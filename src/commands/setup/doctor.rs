@@ -1,0 +1,177 @@
+//! `waymark doctor`.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use clap::{Args, ValueHint};
+use serde_json::Value;
+use waymark_engine::{Budget, Store, UsageError};
+use waymark_kind::Registry;
+
+use crate::layout::{columns, counted};
+
+const WORKER: &str = "waymark-worker";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Args)]
+pub struct Doctor {
+    /// A manifest, to check the store beside it
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    /// The store [default: $WAYMARK_STORE, or .waymark here or beside the manifest]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    store: Option<PathBuf>,
+}
+
+impl Doctor {
+    pub fn run(self, registry: &Registry, out: &mut dyn Write) -> Result<ExitCode> {
+        if let Some((file, Err(why))) = self.file.as_ref().map(|file| (file, file.metadata())) {
+            return Err(UsageError(format!("cannot read {}: {why}", file.display())).into());
+        }
+        let own = std::env::current_exe()?;
+        let mut checks = vec![("waymark", Ok(format!("{VERSION}, {}", own.display())))];
+        let mut account = None;
+        match find_worker(&own) {
+            Err(why) => checks.push(("worker", Err(why))),
+            Ok(path) => match ask(&path) {
+                Ok(said) => {
+                    checks.push(("worker", worker(&path, &said, registry)));
+                    checks.extend(said.is_object().then(|| ("libtorch", libtorch(&said))));
+                    account = said.is_object().then_some(said);
+                }
+                Err(why) => checks
+                    .extend([("worker", Ok(path.display().to_string())), ("libtorch", Err(why))]),
+            },
+        }
+        checks.push(("devices", Ok(devices(account.as_ref()))));
+        checks.push(("store", self.store()));
+
+        let faults = checks.iter().filter(|(_, found)| found.is_err()).count();
+        let mut rows = Vec::new();
+        for (name, found) in checks {
+            let (state, text) =
+                found.map_or_else(|why| ("FAULT", format!("{why:#}")), |text| ("ok", text));
+            let mut head = [name, state];
+            for line in text.lines() {
+                let [name, state] = std::mem::take(&mut head);
+                rows.push([name, state, line].map(String::from).to_vec());
+            }
+        }
+        let written = columns(out, "", &rows).and_then(|()| out.flush());
+        ensure!(faults == 0, "found {}", counted(faults, "fault"));
+        Ok(written.map(|()| ExitCode::SUCCESS)?)
+    }
+
+    fn store(&self) -> Result<String> {
+        let variable = std::env::var_os("WAYMARK_STORE").filter(|value| !value.is_empty());
+        let beside = self.file.clone().unwrap_or_default().with_file_name(".waymark");
+        let store =
+            Store::open(&self.store.clone().or(variable.map(Into::into)).unwrap_or(beside))?;
+        let (root, records) = (store.root(), store.root().join("records"));
+        let scratch = root.join("tmp");
+        let nearest = scratch.ancestors().find(|folder| folder.exists()).unwrap_or(root);
+        try_out(nearest).with_context(|| format!("{} cannot be used", root.display()))?;
+
+        let is_record = |entry: &fs::DirEntry| entry.path().extension() == Some("json".as_ref());
+        Ok(match fs::read_dir(records).map(|all| all.flatten().filter(is_record).count()) {
+            Ok(jobs) => format!("{}, {}", root.display(), counted(jobs, "job")),
+            Err(_) => format!("{}, which the first run will make", root.display()),
+        })
+    }
+}
+
+/// Writes and locks a file in `folder`, as a run would.
+fn try_out(folder: &Path) -> Result<()> {
+    let (path, folder) = (folder.join(format!(".doctor-{}", std::process::id())), folder.display());
+    let cannot = || format!("cannot write in {folder}");
+    let mut file = File::create(&path).with_context(cannot)?;
+    let written = file.write_all(b"\n").and_then(|()| file.sync_all());
+    let locked = file.try_lock();
+    drop(file);
+    fs::remove_file(&path).and(written).with_context(cannot)?;
+    locked.with_context(|| format!("cannot lock files in {folder}"))
+}
+
+/// Looks where a run does: beside `own`, and then on `PATH`.
+fn find_worker(own: &Path) -> Result<PathBuf> {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let mut places = std::iter::once(own.with_file_name(WORKER))
+        .chain(std::env::split_paths(&search).map(|folder| folder.join(WORKER)));
+    places.find(|path| path.is_file()).with_context(|| {
+        format!(
+            "{WORKER} is not beside waymark or on PATH, so no model can be trained or run.\n\
+             `./x install` and the release archive bring it, as does `cargo install` with \
+             `--features worker`."
+        )
+    })
+}
+
+/// The worker's account of itself, which is null if it runs but does not know the question.
+fn ask(path: &Path) -> Result<Value> {
+    let output = Command::new(path).arg("describe").stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot start {}", path.display()))?;
+    if output.status.success() || output.status.code() == Some(2) {
+        let printed = String::from_utf8_lossy(&output.stdout);
+        return Ok(serde_json::from_str(printed.lines().last().unwrap_or("")).unwrap_or_default());
+    }
+    let said = [output.stderr, output.stdout].concat();
+    let said = String::from_utf8_lossy(&said);
+    let said = said.trim().lines().take(5).collect::<Vec<_>>().join("\n");
+    let advice = match said.contains("GLIBC_") {
+        true => "This system's C library is too old for this build: build Waymark here.",
+        false => {
+            "The worker looks for libtorch in ../lib/waymark from its own folder, and then where \
+             it was at the build.\nPut it back, add the lib/ of the same version to \
+             LD_LIBRARY_PATH, or install Waymark again."
+        }
+    };
+    bail!("does not load ({}): {said}\n{advice}", output.status)
+}
+
+fn worker(path: &Path, said: &Value, registry: &Registry) -> Result<String> {
+    let (path, advice) = (path.display(), "Install it and waymark together.");
+    let version = said["version"].as_str();
+    let version = version.with_context(|| format!("{path} is of another build.\n{advice}"))?;
+    ensure!(version == VERSION, "{path} is version {version}, and waymark {VERSION}.\n{advice}");
+    let own = registry.iter().filter(|kind| kind.program == Some(WORKER));
+    let differing: BTreeSet<_> =
+        own.filter(|kind| said["kinds"][kind.name] != kind.version).map(|kind| kind.name).collect();
+    let names = Vec::from_iter(differing).join(", ");
+    ensure!(names.is_empty(), "{path} lacks this waymark's version of {names}.\n{advice}");
+    Ok(format!("{version}, {path}"))
+}
+
+fn libtorch(said: &Value) -> Result<String> {
+    let text = |name: &str| said[name].as_str().unwrap_or("unknown");
+    let cuda = if said["cuda"] == true { "with" } else { "without" };
+    let found = format!("{}, {cuda} CUDA, {}", text("libtorch"), text("folder"));
+    let faults = said["faults"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let faults: Vec<_> = faults.filter_map(|fault| fault.lines().next()).collect();
+    ensure!(faults.is_empty(), "{found}, cannot compute on\n{}", faults.join("\n"));
+    Ok(found)
+}
+
+fn devices(said: Option<&Value>) -> String {
+    let Budget { cores, memory, gpus } = Budget::of_machine();
+    let mut text = counted(cores, "core");
+    if memory < u64::MAX {
+        text += &format!(", {} of memory", ByteSize(memory));
+    }
+    let usable = said.and_then(|said| said["gpus"].as_u64()).unwrap_or(0) as usize;
+    let why = match said {
+        Some(said) if said["cuda"] == true => "check the driver with nvidia-smi",
+        _ => "that needs a worker built against a libtorch with CUDA",
+    };
+    match (gpus.len(), usable) {
+        (0, 0) => format!("{text}, no GPU"),
+        (present, 0) => {
+            format!("{text}, {} that `device: cuda` cannot use: {why}", counted(present, "GPU"))
+        }
+        _ => format!("{text}, {}", counted(usable, "GPU")),
+    }
+}
