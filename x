@@ -11,14 +11,16 @@ usage() {
     cat <<'END'
 usage: ./x COMMAND [ARGUMENT...]
 
-  run FILE ...    build, then run a study; likewise any other waymark command
-  build           leave waymark and waymark-worker in target/release
-  test [FILTER]   run the tests, and name those that need Python or public data
-  install DIR     copy the two programs into DIR
-  reproduce ...   run every shipped study, failing if a verdict has changed
-  bench [NAME]    compare with other tools: `engine`, `leiden`, or both
-  lint            rustfmt, clippy, ruff, mypy and shellcheck
-  python          install the Python peers that the tests compare with
+  run FILE ...          build, then run a study; likewise any other waymark command
+  build                 leave waymark and waymark-worker in target/release
+  test [FILTER]         run the tests, and name those left out for want of Python, data or a server
+  install DIR           copy the two programs into DIR
+  dist [DIR]            pack them, with libtorch, into a release archive in DIR or target/dist
+  reproduce [STUDY...]  run the shipped studies, write their index and the tables in
+                        docs/reproduction.md, and fail if a verdict has changed; flags go to `run`
+  bench [NAME]          compare with other tools: benches/NAME.py, or all; flags go to the script
+  lint                  rustfmt, clippy, ruff, mypy, shellcheck and actionlint
+  python                install the Python peers that the tests compare with
 END
 }
 
@@ -30,66 +32,126 @@ cargo_all() {
 }
 
 build() {
+    # build.rs watches the studies that it has packed into the program, but cannot see a new one.
+    if [[ -x $bin/waymark && -n $(find "$root/pipelines" \( -name results -o -name '.*' \) -prune \
+        -o -type f -name '*.yaml' -cnewer "$bin/waymark" -print) ]]; then
+        touch "$root/build.rs"
+    fi
     # Cargo is silent about a build that has nothing to do, but a first one takes minutes.
     if [[ -x $bin/waymark-worker ]]; then cargo_all build --quiet; else cargo_all build; fi
 }
 
-run_tests() {
-    local skip=() left_out=() what
-    build
+find_python() {
     if [[ -z ${WAYMARK_PYTHON:-} ]] && installed "$test_python"; then
         export WAYMARK_PYTHON=$test_python/bin/python
     fi
-    if [[ -z ${WAYMARK_PYTHON:-} ]]; then
-        skip+=(--skip python)
-        left_out+=("python|they need \`./x python\`, or WAYMARK_PYTHON")
+}
+
+# A test that needs something is marked `#[ignore]`, and has a word for it in its name.
+run_tests() {
+    local lacking=() skip=() left_out='' ignored lack names name status=0
+    build
+    find_python
+    if [[ -d ${WAYMARK_DATA:-} ]]; then WAYMARK_DATA=$(absolute "$WAYMARK_DATA"); fi
+    [[ -n ${WAYMARK_PYTHON:-} ]] || lacking+=("python|\`./x python\`, or WAYMARK_PYTHON")
+    [[ -d ${WAYMARK_DATA:-} ]] || lacking+=("public_data|the folder WAYMARK_DATA; see docs/data.md")
+    [[ -n ${WAYMARK_SLURM:-} ]] || lacking+=("slurm|WAYMARK_SLURM; see tests/slurm/cluster.sh")
+    [[ -n ${WAYMARK_S3:-} ]] || lacking+=("s3|WAYMARK_S3; see tests/s3/server.sh")
+
+    if [[ ${#lacking[@]} -gt 0 ]]; then
+        ignored=$(cargo_all test --tests -- --list --ignored "$@" | sed -n 's/: test$//p')
+        for lack in "${lacking[@]}"; do
+            names=$(grep -F "${lack%%|*}" <<<"$ignored") || continue
+            left_out+="These tests were left out, as they need ${lack#*|}:"$'\n'
+            for name in $names; do
+                skip+=(--skip "$name")
+                left_out+="  $name"$'\n'
+            done
+        done
     fi
-    if [[ -d ${WAYMARK_DATA:-} ]]; then
-        WAYMARK_DATA=$(absolute "$WAYMARK_DATA")
-    else
-        skip+=(--skip public_data)
-        left_out+=("public_data|they need the folder WAYMARK_DATA; see docs/data.md")
-    fi
-    cargo_all test --no-fail-fast -- --include-ignored ${skip[@]+"${skip[@]}"} "$@"
-    for what in ${left_out[@]+"${left_out[@]}"}; do
-        echo "These tests were left out, as ${what#*|}:"
-        cargo_all test --quiet --tests -- --list "${what%%|*}" | sed -n 's/^\(.*\): test$/  \1/p'
-    done
+    cargo_all test --no-fail-fast -- --include-ignored ${skip[@]+"${skip[@]}"} "$@" || status=$?
+    printf '%s' "$left_out"
+    return "$status"
 }
 
 lint() {
     need_python_tools lint "$root/scripts/lint-requirements.txt"
+    need_program actionlint actionlint
     cd "$root"
     cargo fmt --all --check
     cargo_all clippy --all-targets -- -D warnings
     "$tools/ruff" check .
     "$tools/ruff" format --check .
     "$tools/mypy"
-    "$tools/shellcheck" --external-sources x .ci/run scripts/*.sh
+    find . \( -name target -o -name results -o -name '.?*' \) -prune -o -name '*.sh' -print0 |
+        xargs -0 "$tools/shellcheck" --external-sources x .ci/run
+    actionlint -shellcheck "$tools/shellcheck" .github/workflows/*.yml
+}
+
+install_programs() {
+    [[ $# -eq 1 && $1 != -* ]] || die "usage: ./x install DIR"
+    build
+    mkdir -p "$1"
+    install -m 755 "$bin/waymark" "$bin/waymark-worker" "$1"
+    echo "installed waymark and waymark-worker in $1; the worker loads libtorch from $LIBTORCH" >&2
+    if [[ $LIBTORCH == "$root"/* ]]; then
+        echo "warning: that libtorch is inside this checkout, so training needs the checkout" >&2
+    fi
+    [[ $(command -v waymark) -ef $1/waymark ]] || echo "put $1 first on your PATH to use them" >&2
+}
+
+dist() {
+    [[ $# -le 1 && ${1:-} != -* ]] || die "usage: ./x dist [DIR]"
+    have python3 || die "Python 3.11 or later is needed to pack the archive"
+    build
+    python3 "$root/scripts/dist.py" "$bin" "$LIBTORCH" "${1:-${bin%/release}/dist}"
 }
 
 bench() {
-    local names=(engine leiden) name
+    local all=() names name failed=()
+    for name in "$root"/benches/*.py; do
+        name=$(basename "$name" .py)
+        [[ $name == common ]] || all+=("$name")
+    done
+    names=("${all[@]}")
+    if [[ $# -gt 0 && $1 != -* ]]; then
+        [[ $1 != common && -f $root/benches/$1.py ]] || die "there is no benchmark '$1'; choose from: ${all[*]}"
+        names=("$1") && shift
+    fi
     build
     need_python_tools bench "$root/benches/requirements.txt"
-    if [[ $# -gt 0 ]]; then names=("$1") && shift; fi
     for name in "${names[@]}"; do
-        [[ -f $root/benches/$name.py ]] || die "there is no benchmark '$name'; choose engine or leiden"
-        PATH=$tools:$PATH "$tools/python" "$root/benches/$name.py" --waymark "$bin/waymark" "$@"
+        if [[ $name =~ ^(training|generation|probe|study)$ && -z ${WAYMARK_PYTHON:-} ]]; then
+            need_test_python "$root/tests/python/requirements.txt"
+            find_python
+        fi
+        echo "== $name" >&2
+        PATH=$tools:$PATH "$tools/python" "$root/benches/$name.py" --waymark "$bin/waymark" "$@" ||
+            failed+=("$name")
     done
+    [[ ${#failed[@]} -eq 0 ]] || die "failed, or missed a target: ${failed[*]}"
 }
 
 reproduce() {
-    local study failed=()
+    local studies=() study failed=() stopped=0 status=0
+    while [[ $# -gt 0 && $1 != -* ]]; do
+        if [[ -f $1 && $1 == *.y*ml ]]; then study=$1; else study=$root/pipelines/${1%.yaml}.yaml; fi
+        [[ -f $study ]] || die "there is no study '$1' in pipelines/"
+        studies+=("$study") && shift
+    done
+    [[ ${#studies[@]} -gt 0 ]] || studies=("$root"/pipelines/*.yaml)
     build
-    for study in "$root"/pipelines/*.yaml; do
+    for study in "${studies[@]}"; do
         echo "== ${study#"$root"/}" >&2
         "$bin/waymark" run "$study" "$@" || case $? in
             1 | 2) failed+=("${study#"$root"/}") ;;
-            *) exit ;;
+            *) stopped=$? && break ;;
         esac
     done
+    "$bin/waymark" index "${studies[@]}" --update "$root/docs/reproduction.md" -- "$@" || status=$?
+    [[ $stopped -eq 0 ]] || exit "$stopped"
     [[ ${#failed[@]} -eq 0 ]] || die "not as expected: ${failed[*]}"
+    return "$status"
 }
 
 command=${1:-help}
@@ -97,13 +159,8 @@ shift || true
 case $command in
     build) build ;;
     test) run_tests "$@" ;;
-    install)
-        [[ $# -eq 1 ]] || die "usage: ./x install DIR"
-        build
-        mkdir -p "$1"
-        install -m 755 "$bin/waymark" "$bin/waymark-worker" "$1"
-        echo "installed waymark and waymark-worker in $1; the worker loads libtorch from $LIBTORCH" >&2
-        ;;
+    install) install_programs "$@" ;;
+    dist) dist "$@" ;;
     reproduce) reproduce "$@" ;;
     bench) bench "$@" ;;
     lint) lint ;;

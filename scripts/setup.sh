@@ -36,6 +36,19 @@ conda_create() {
     "$(conda_tool)" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
+# need_program PROGRAM PACKAGE: puts PROGRAM on PATH, from conda-forge's PACKAGE if it is not there.
+need_program() {
+    local folder=$cache/conda-${2/=/-}
+    have "$1" && return
+    if ! installed "$folder"; then
+        conda_tool >/dev/null || die "$1 is needed; put it on PATH, or install micromamba, mamba or conda"
+        echo "installing $2 into $folder" >&2
+        conda_create "$folder" "$2"
+        touch "$folder/.installed"
+    fi
+    export PATH=$PATH:$folder/bin
+}
+
 # conda_torch PACKAGE: that package's CPU build. MKL is for x86 alone.
 conda_torch() {
     if [[ $(uname -m) == x86_64 ]]; then echo "$1=$torch_version=cpu_mkl*"; else echo "$1=$torch_version=cpu*"; fi
