@@ -82,7 +82,8 @@ fn as_stored(wanted: f64, cell: &Cell) -> f64 {
     }
 }
 
-fn is(cell: &Cell, wanted: &Scalar) -> bool {
+/// Whether `cell` has the wanted value.
+pub fn is(cell: &Cell, wanted: &Scalar) -> bool {
     match (cell, &wanted.0) {
         (Cell::Float(value), Cell::Null) => value.is_nan(),
         (Cell::Float(value), Cell::Float(wanted)) => *value == as_stored(*wanted, cell),

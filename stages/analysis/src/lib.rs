@@ -1,7 +1,10 @@
-//! Waymark stages for summaries, claims and reports.
+//! Waymark stages for summaries, statistics, detectors, claims and reports.
 
 mod claims;
+mod detector;
 mod filter;
+mod inference;
+mod join;
 mod params;
 mod report;
 mod stats;
@@ -11,7 +14,17 @@ mod words;
 
 pub use report::{STYLE, escape};
 
-/// Adds `table.summary`, `claims` and `report` to `registry`.
+/// Adds the kinds `table.*`, `stats.*`, `detector.*`, `claims` and `report` to `registry`.
 pub fn register(registry: &mut waymark_kind::Registry) {
-    registry.add::<summary::Summary>().add::<claims::Claims>().add::<report::Report>();
+    registry
+        .add::<summary::Summary>()
+        .add::<join::Join>()
+        .add::<inference::compare::Compare>()
+        .add::<inference::correlate::Correlate>()
+        .add::<inference::quadrants::Quadrants>()
+        .add::<inference::roc::Roc>()
+        .add::<detector::train::Train>()
+        .add::<detector::score::Apply>()
+        .add::<claims::Claims>()
+        .add::<report::Report>();
 }

@@ -1,14 +1,13 @@
 //! The `table.summary` kind.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::{Result, bail};
 use arrow_schema::DataType::{Float64, Int64, Utf8};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, TABLE, Wiring};
-use waymark_table::{Cell, Table, batches, is_parquet};
+use waymark_table::{Cell, Table};
 
 use crate::filter::Filter;
 use crate::params::{List, default_confidence, first_repeat, refuse};
@@ -48,26 +47,9 @@ pub struct Summary {
     confidence: f64,
 }
 
-type Parts = Box<dyn Iterator<Item = Result<Table>>>;
-
 impl Summary {
     fn header(&self) -> Vec<String> {
         self.by.iter().cloned().chain(COLUMNS[1..].iter().map(|column| column.0.into())).collect()
-    }
-
-    /// An empty table that names the columns, and the rows in parts, so that Parquet is streamed.
-    fn parts(&self, path: &Path) -> Result<(Table, Parts)> {
-        if !is_parquet(path) {
-            let table = Table::read_any(path)?;
-            return Ok((Table::new(&table.columns), Box::new([Ok(table)].into_iter())));
-        }
-        let needed = self.by.iter().chain(self.values.iter()).chain(self.filter.columns());
-        let mut needed: Vec<&str> = needed.map(String::as_str).collect();
-        needed.sort_unstable();
-        needed.dedup();
-        let batches = batches(path, &needed)?;
-        let header = Table::new(batches.schema().fields().iter().map(|field| field.name()));
-        Ok((header, Box::new(batches.map(|batch| Table::from_batch(&batch?)))))
     }
 }
 
@@ -105,7 +87,8 @@ impl Kind for Summary {
 
 impl Run for Summary {
     fn run(&self, job: &Job) -> Result<()> {
-        let (header, parts) = self.parts(job.input("table")?)?;
+        let needed = self.by.iter().chain(self.values.iter()).chain(self.filter.columns());
+        let (header, parts) = tables::parts(job.input("table")?, needed.map(String::as_str))?;
         let (by, values) = (positions(&header, &self.by)?, positions(&header, &self.values)?);
         let mut sieve = self.filter.sieve(&header)?;
         let mut groups = BTreeMap::<Vec<Cell>, (u64, Vec<Sample>)>::new();

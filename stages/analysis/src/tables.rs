@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use arrow_schema::DataType;
 use waymark_kind::{Job, ParamError, suggestion};
-use waymark_table::{Cell, Table, Writer, batch, to_array};
+use waymark_table::{Cell, Table, Writer, batch, batches, is_parquet, to_array};
 
 use crate::words::quoted;
 
@@ -19,6 +19,29 @@ pub fn read_all(job: &Job) -> Result<Tables> {
         Ok((name.clone(), Table::read_any(path).with_context(|| format!("input `{name}`"))?))
     });
     tables.collect()
+}
+
+pub type Parts = Box<dyn Iterator<Item = Result<Table>>>;
+
+/// An empty table that names the columns, and the rows in parts. Parquet is streamed, and only its
+/// `needed` columns are read.
+pub fn parts<'a>(path: &Path, needed: impl Iterator<Item = &'a str>) -> Result<(Table, Parts)> {
+    if !is_parquet(path) {
+        let table = Table::read_any(path)?;
+        return Ok((Table::new(&table.columns), Box::new([Ok(table)].into_iter())));
+    }
+    let mut needed: Vec<&str> = needed.collect();
+    needed.sort_unstable();
+    needed.dedup();
+    let batches = batches(path, &needed)?;
+    let header = Table::new(batches.schema().fields().iter().map(|field| field.name()));
+    Ok((header, Box::new(batches.map(|batch| Table::from_batch(&batch?)))))
+}
+
+/// `name` after `prefix_`, as many times as it takes to be none of `taken`.
+pub fn unused_name(name: &str, prefix: &str, taken: &[String]) -> String {
+    let name = format!("{prefix}_{name}");
+    if taken.contains(&name) { unused_name(&name, prefix, taken) } else { name }
 }
 
 /// The input that `table:` names among `all`, or else the only one of `usual`.

@@ -46,6 +46,10 @@ pub struct Claim {
     /// value is then judged without an interval.
     #[serde(default)]
     pub exact: bool,
+    /// Two columns that hold the value's interval already, such as `[auc_low, auc_high]`. The
+    /// claim is then about one row, and is judged by that interval and not across seeds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<[String; 2]>,
     /// Test: the quantity is this or more.
     at_least: Option<f64>,
     /// Test: the quantity is this or less.
@@ -147,6 +151,20 @@ impl Claim {
         let idle = !crossing && self.level.is_some();
         refuse(idle, "level", "only the measures `rises_to` and `falls_to` have a level")?;
         refuse(measures == [None; 2] && self.along != epoch(), "along", "needs a `measure`")?;
+        if let Some(bounds) = &self.bounds {
+            let others = [
+                ("measure", self.measure.is_some()),
+                ("minus", self.minus.is_some()),
+                ("across", !self.across.is_empty()),
+                ("exact", self.exact),
+            ];
+            for (field, given) in others {
+                refuse(given, field, "cannot go with `bounds`, which are one row's own interval")?;
+            }
+            bounds
+                .iter()
+                .try_for_each(|name| inputs.require_column(own.table, name, ["bounds"]))?;
+        }
         own.check(inputs, &self.across)?;
         other
             .map_or(Ok(()), |other| other.check(inputs, &self.across))

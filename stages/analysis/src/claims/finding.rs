@@ -3,10 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use waymark_table::Table;
 
+use super::bounded;
 use super::claim::Claim;
 use super::quantity::{Measured, Quantity};
 use crate::stats::Sample;
-use crate::tables::{Tables, names};
+use crate::tables::{NotNumber, Tables, names};
 use crate::words::assignments;
 
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub struct Finding {
     /// The mean, if every replicate has a value.
     pub value: Option<f64>,
     pub interval: Option<(f64, f64)>,
+    /// The interval's level, if the table states it.
+    pub confidence: Option<f64>,
     /// Faults of the data, which deserve a warning.
     pub notes: Vec<String>,
 }
@@ -27,6 +30,10 @@ impl Finding {
     /// reach the epoch that a claim names. Ambiguous rows are an error at any size.
     pub fn of(claim: &Claim, tables: &Tables, confidence: f64, strict: bool) -> Result<Self> {
         let (own, other) = claim.quantities(&names(tables))?;
+        if let Some(bounds) = &claim.bounds {
+            return bounded::read(&own, bounds, &tables[own.table], strict)
+                .map_err(|error| NotNumber::locate(error, own.table, 0));
+        }
         let two_tables = other.as_ref().is_some_and(|other| other.table != own.table);
         let sides: Vec<&Quantity> = [&own].into_iter().chain(&other).collect();
         let described: Vec<_> = sides.iter().map(|side| side.describe(two_tables)).collect();

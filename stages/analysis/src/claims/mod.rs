@@ -1,5 +1,6 @@
 //! The `claims` kind.
 
+mod bounded;
 mod claim;
 mod finding;
 mod measure;
@@ -30,7 +31,7 @@ pub const COLUMNS: &[(&str, &str)] = &[
     ("expected", "The accepted verdicts, joined by `or`. Null where none is enforced."),
     ("note", "Why there is no value or interval, and any other fault of the data."),
     ("value", "The mean over replicates. Null if any of them has no value."),
-    ("low", "The lower end of the Student t interval, or the value itself if it is exact."),
+    ("low", "The lower end of the Student t interval or of `bounds`, or the value if it is exact."),
     ("high", "The upper end."),
     ("confidence", "The interval's confidence level. Null for an exact quantity."),
     ("test_low", "The lower end of the range that passes, if it has one."),
@@ -40,8 +41,9 @@ pub const COLUMNS: &[(&str, &str)] = &[
     ("values", "Their values, in the same order."),
 ];
 
-/// Tests statements against tables, across seeds. A claim is `reproduced` if its whole Student t
-/// interval passes its test, `not reproduced` if all of it fails, and else `inconclusive`.
+/// Tests statements against tables, across seeds or by a table's own intervals. A claim is
+/// `reproduced` if its whole interval passes its test, `not reproduced` if all of it fails, and
+/// else `inconclusive`.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Claims {
@@ -104,10 +106,10 @@ impl Run for Claims {
 
 impl Claims {
     fn row(&self, claim: &Claim, inputs: &Tables, job: &Job) -> Result<Vec<Cell>> {
-        let Finding { quantity, replicates, value, interval, mut notes } =
+        let Finding { quantity, replicates, value, interval, confidence, mut notes } =
             Finding::of(claim, inputs, self.confidence, self.judge)?;
         notes.iter().for_each(|note| job.warn(format!("claim `{}`: {note}", claim.id)));
-        if value.is_some() && interval.is_none() {
+        if value.is_some() && interval.is_none() && claim.bounds.is_none() {
             notes.push("one run gives no interval".to_owned());
         }
 
@@ -145,7 +147,7 @@ impl Claims {
             value.into(),
             low.into(),
             high.into(),
-            (!claim.exact).then_some(self.confidence).into(),
+            (!claim.exact).then_some(confidence.unwrap_or(self.confidence)).into(),
             test_low.into(),
             test_high.into(),
             names.len().into(),

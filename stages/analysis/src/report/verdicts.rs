@@ -111,8 +111,10 @@ impl Judged {
         let n = self.values.len();
         match (self.interval, self.confidence) {
             (Some((low, high)), Some(level)) => {
+                // An interval of one value came with its table, and is not across runs.
+                let runs = if n > 1 { format!(", n = {n}") } else { String::new() };
                 format!(
-                    "{} interval {} to {}, n = {n}",
+                    "{} interval {} to {}{runs}",
                     percent(level),
                     self.show(low),
                     self.show(high)

@@ -1,6 +1,23 @@
-//! Means and Student t intervals.
+//! Statistics of plain numbers, which know nothing of tables.
+
+pub mod correlation;
+pub mod differences;
+pub mod ranking;
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+
+/// A figure, and its interval if there are enough values for one.
+#[derive(Debug, Clone, Copy)]
+pub struct Estimate {
+    pub value: f64,
+    pub interval: Option<(f64, f64)>,
+}
+
+impl Estimate {
+    fn around(value: f64, half: Option<f64>) -> Self {
+        Self { value, interval: half.map(|half| (value - half, value + half)) }
+    }
+}
 
 /// The running moments of some numbers, by Welford's method, which loses no digits to a large mean.
 #[derive(Debug, Clone, Copy, Default)]
@@ -60,6 +77,16 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_unstable_by(f64::total_cmp);
     Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+}
+
+/// How many standard deviations either side of a normal mean hold `confidence` of the mass.
+fn z_quantile(confidence: f64) -> f64 {
+    Normal::standard().inverse_cdf(0.5 + confidence / 2.0)
+}
+
+fn two_sided_p(t: f64, freedom: f64) -> Option<f64> {
+    let distribution = StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| !t.is_nan())?;
+    Some(2.0 * distribution.sf(t.abs()))
 }
 
 fn t_quantile(p: f64, freedom: f64) -> Option<f64> {

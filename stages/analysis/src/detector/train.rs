@@ -1,0 +1,275 @@
+//! The `detector.train` kind.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result};
+use arrow_schema::DataType;
+use forust_ml::GradientBooster;
+use forust_ml::sampler::SampleMethod;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
+use waymark_table::{Cell, Table};
+
+use super::split::{Split, balancing_weights, take};
+use super::trees::{self, Detector, FORMAT, Model};
+use super::{extended, probability, score_column, write_extended};
+use crate::filter::Filter;
+use crate::inference::groups::{Group, Selection, check_columns};
+use crate::inference::scores::{
+    AUC, CONTRASTS, CURVES, Judge, Judged, POSITIVES, Score, check_scores, column_of,
+    default_resamples, ranking, values_of,
+};
+use crate::inference::sheet::{self, BY, CONFIDENCE, HIGH, LOW, NOTE, Sheet, spread};
+use crate::params::{List, default_confidence, refuse};
+
+const DETECTOR: &str = "detector.json";
+const SPLIT: &str = "split.parquet";
+const METRICS: Output = Output::table(
+    "metrics.parquet",
+    "One row for each group and feature set or baseline, judged on the test part.",
+    &[
+        BY,
+        ("score", "The name of the feature set or baseline."),
+        ("trained", "True for a feature set."),
+        ("n_train", "The rows of the training part."),
+        ("n", "The test rows that have the score."),
+        POSITIVES,
+        AUC,
+        ("auc_low", LOW),
+        ("auc_high", HIGH),
+        (
+            "threshold",
+            "0.5 for a feature set. For a baseline, the best by F1 on the training part.",
+        ),
+        ("f1", "The F1 of calling rows at or above it positive, with a bootstrap interval."),
+        ("f1_low", LOW),
+        ("f1_high", HIGH),
+        ("macro_f1", "The mean of the two classes' F1."),
+        ("precision", "The share of rows called positive that are. Null if none is called so."),
+        ("recall", "The share of positive rows that are called so."),
+        CONFIDENCE,
+        NOTE,
+    ],
+);
+
+/// Trains boosted trees to predict a flag from each named set of columns, and judges them and any
+/// baselines on the same held-out rows.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Train {
+    /// The rows to keep, as in `table.summary`.
+    #[serde(default, rename = "where")]
+    filter: Filter,
+    /// The columns to group by. Each group is analysed alone.
+    #[serde(default)]
+    by: List<String>,
+    /// The column to predict: true or false, or 1 or 0.
+    label: String,
+    /// The columns of each feature set, by its name. The trees learn where a null belongs.
+    features: BTreeMap<String, List<String>>,
+    /// Columns to judge as scores just as they are, written as in `stats.roc`.
+    #[serde(default)]
+    baselines: List<String>,
+    /// The share of each class that is held out, after a shuffle.
+    #[serde(default = "hundredths::<20>")]
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    test_share: f64,
+    /// Whether to weight the training rows so that the two classes count equally.
+    #[serde(default = "yes")]
+    balance: bool,
+    /// The number of trees.
+    #[serde(default = "whole::<200>")]
+    #[schemars(range(min = 1))]
+    trees: usize,
+    /// Their greatest depth.
+    #[serde(default = "whole::<5>")]
+    #[schemars(range(min = 1, max = 32))]
+    depth: usize,
+    /// The learning rate.
+    #[serde(default = "hundredths::<10>")]
+    #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 1))]
+    rate: f64,
+    /// The chance that a tree sees a training row.
+    #[serde(default = "hundredths::<80>")]
+    #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 1))]
+    subsample: f64,
+    /// The bootstrap's number of resamples.
+    #[serde(default = "default_resamples")]
+    #[schemars(range(min = 100, max = 1_000_000))]
+    resamples: usize,
+    /// The seed of the split, the subsamples and the bootstrap.
+    #[serde(default)]
+    seed: u64,
+    /// The confidence level of the intervals.
+    #[serde(default = "default_confidence")]
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    confidence: f64,
+}
+
+fn hundredths<const N: u32>() -> f64 {
+    f64::from(N) / 100.0
+}
+
+fn whole<const N: usize>() -> usize {
+    N
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Kind for Train {
+    const NAME: &'static str = "detector.train";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = sheet::INPUT;
+    const OUTPUTS: &'static [Output] = &[
+        METRICS,
+        CURVES,
+        CONTRASTS,
+        Output::table(
+            SPLIT,
+            "The rows that `where` keeps, in their order.",
+            &[
+                ("*", "The input's columns."),
+                ("part", "`train` or `test`. Null with no label, or in a group with too few rows."),
+                ("*", "`score_SET` for each feature set: the probability that the label is true."),
+            ],
+        ),
+        Output::new(DETECTOR, "detector", "The trees, for `detector.score`."),
+    ];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        check_columns(inputs, "label", &[&self.label])?;
+        refuse(self.features.is_empty(), "features", "name a set, as in `{both: [x, y]}`")?;
+        for (set, columns) in &self.features {
+            let leaks = refuse(columns.contains(&self.label), set, "holds the label itself");
+            leaks.and(check_columns(inputs, set, columns)).map_err(|e| e.under("features"))?;
+            let message = format!("`{set}` is the name of a feature set too; rename the set");
+            refuse(self.baselines.contains(set), "baselines", message)?;
+        }
+        check_scores(inputs, "baselines", &self.baselines)?;
+        sheet::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+    }
+
+    fn columns(&self, file: &str, inputs: &Wiring) -> Option<Vec<String>> {
+        if file != SPLIT {
+            return sheet::header(Self::OUTPUTS, file, &self.by);
+        }
+        let added: Vec<_> = self.added().into_iter().map(|column| column.0).collect();
+        Some(extended(inputs.columns("table")?, &added))
+    }
+}
+
+impl Train {
+    /// The columns that `split.parquet` adds.
+    fn added(&self) -> Vec<(String, DataType)> {
+        let scores = self.features.keys().map(|set| (score_column(set), DataType::Float64));
+        [("part".to_owned(), DataType::Utf8)].into_iter().chain(scores).collect()
+    }
+
+    fn fit(&self, group: &Group, train: &[usize], job: &Job) -> Result<Model> {
+        let labels = take(group.column(&self.label), train);
+        let weights =
+            if self.balance { balancing_weights(&labels) } else { vec![1.0; train.len()] };
+        let mut boosters = BTreeMap::new();
+        for (done, (set, features)) in (0..).zip(&self.features) {
+            job.progress(done, self.features.len() as u64, || set.clone());
+            // Without a sample method, `subsample` would be ignored.
+            let mut booster = GradientBooster::default()
+                .set_iterations(self.trees)
+                .set_max_depth(self.depth)
+                .set_learning_rate(self.rate as f32)
+                .set_sample_method(SampleMethod::Random)
+                .set_subsample(self.subsample as f32)
+                .set_seed(self.seed)
+                .set_parallel(false);
+            trees::fit(&mut booster, (group, train), features, (&labels, &weights))
+                .with_context(|| format!("feature set `{set}`"))?;
+            boosters.insert(set.clone(), booster);
+        }
+        Ok(Model { group: group.key.iter().map(Cell::to_json).collect(), boosters })
+    }
+
+    /// The feature sets' scores and then the baselines', for all the group's rows.
+    fn scores(&self, group: &Group, train: &[usize], model: Option<&Model>) -> Vec<Score<'_>> {
+        let trained = self.features.iter().map(|(name, features)| {
+            let values = model.map(|model| trees::predict(&model.boosters[name], group, features));
+            let values = values.unwrap_or_else(|| vec![f64::NAN; group.rows.len()]);
+            Score { name, values, threshold: model.map(|_| 0.5) }
+        });
+        let labels = take(group.column(&self.label), train);
+        let plain = self.baselines.iter().map(|name| {
+            let values = values_of(name, group);
+            let ranking = ranking(&take(&values, train), &labels);
+            Score { name, values, threshold: ranking.tally().and_then(|all| all.best_threshold()) }
+        });
+        trained.chain(plain).collect()
+    }
+
+    fn metrics(&self, score: &Score, n_train: usize, judged: Judged) -> Vec<Cell> {
+        let names =
+            [score.name.into(), self.features.contains_key(score.name).into(), n_train.into()];
+        let calls =
+            judged.confusion.map(|at| [Some(at.macro_f1()), at.precision(), Some(at.recall())]);
+        let untuned = || format!("`{}` has too few training values for a threshold", score.name);
+        let note = judged.note.or_else(|| score.threshold.is_none().then(untuned));
+        [
+            &names[..],
+            &judged.counts,
+            &spread(judged.auc),
+            &[score.threshold.into()],
+            &spread(judged.f1),
+            &calls.unwrap_or_default().map(Cell::from),
+            &[self.confidence.into(), note.into()],
+        ]
+        .concat()
+    }
+}
+
+impl Run for Train {
+    fn run(&self, job: &Job) -> Result<()> {
+        let Self { filter, by, label, .. } = self;
+        let table = Table::read_any(job.input("table")?)?;
+        let features = self.features.values().flat_map(|set| set.iter()).chain([label]);
+        let baselines = self.baselines.iter().map(|score| column_of(score));
+        let numbers = features.map(String::as_str).chain(baselines).collect();
+
+        let mut judge = Judge::new(label, by, self.resamples, self.seed, self.confidence);
+        let (mut metrics, mut models) = (Sheet::new(METRICS, by), Vec::new());
+        let mut added = vec![None; table.rows.len()];
+        for group in (Selection { filter, by, numbers, label: Some(label) }).of(&table, job)? {
+            let split = Split::stratified(label, group.column(label), self.test_share, self.seed);
+            let too_few = split.as_ref().err().cloned();
+            let Split { train, test } = split.unwrap_or_default();
+            let model = too_few.is_none().then(|| self.fit(&group, &train, job)).transpose()?;
+            let mut scores = self.scores(&group, &train, model.as_ref());
+            models.extend(model);
+
+            for (at, &row) in group.rows.iter().enumerate() {
+                let parts = [("train", &train), ("test", &test)];
+                let part = parts.into_iter().find(|part| part.1.binary_search(&at).is_ok());
+                let own =
+                    scores[..self.features.len()].iter().map(|set| probability(set.values[at]));
+                added[row] =
+                    Some([part.map(|part| part.0).into()].into_iter().chain(own).collect());
+            }
+            scores.iter_mut().for_each(|score| score.values = take(&score.values, &test));
+            let judged = judge.group(&group.key, &take(group.column(label), &test), &scores);
+            for (score, mut judged) in scores.iter().zip(judged) {
+                judged.note = too_few.clone().or(judged.note);
+                metrics.push(&group.key, &[&self.metrics(score, train.len(), judged)]);
+            }
+        }
+
+        metrics.warn(job)?;
+        metrics.write(job)?;
+        judge.write(job)?;
+        write_extended(table, added, &self.added(), &job.out().join(SPLIT))?;
+        let features = self.features.iter().map(|(set, own)| (set.clone(), own.to_vec())).collect();
+        let detector =
+            Detector { format: FORMAT, label: label.clone(), by: by.to_vec(), features, models };
+        Ok(fs::write(job.out().join(DETECTOR), serde_json::to_string(&detector)? + "\n")?)
+    }
+}

@@ -1,0 +1,201 @@
+//! The `stats.compare` kind.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
+use waymark_table::Cell;
+
+use super::groups::{Group, Selection, check_columns, present};
+use super::sheet::{self, BY, CONFIDENCE, HIGH, LOW, NOTE, Sheet, spread};
+use crate::filter::{Filter, is};
+use crate::params::{List, Scalar, default_confidence, refuse};
+use crate::stats::differences::{TTest, cohens_d, difference};
+use crate::stats::{Sample, median};
+use crate::words::{count, label, quoted};
+
+const COMPARE: Output = Output::table(
+    "compare.parquet",
+    "One row for each group and value column.",
+    &[
+        BY,
+        ("metric", "The name of the column that is compared."),
+        ("a", "The values of `group` on side a, as text."),
+        ("b", "Those on side b."),
+        ("n_a", "The values counted on side a."),
+        ("mean_a", "Their mean."),
+        ("median_a", "Their median."),
+        ("sd_a", "Their standard deviation, with n - 1 degrees of freedom."),
+        ("n_b", "The values counted on side b."),
+        ("mean_b", "Their mean."),
+        ("median_b", "Their median."),
+        ("sd_b", "Their standard deviation."),
+        ("difference", "The mean of a minus that of b, with Welch's interval."),
+        ("difference_low", LOW),
+        ("difference_high", HIGH),
+        ("t", "Student's t, with the variances pooled."),
+        ("p", "Its two-sided p-value."),
+        ("welch_t", "Welch's t, which allows unequal variances."),
+        ("welch_df", "Its degrees of freedom."),
+        ("welch_p", "Its two-sided p-value."),
+        ("d", "Cohen's d: the difference over the pooled standard deviation."),
+        ("d_low", LOW),
+        ("d_high", HIGH),
+        CONFIDENCE,
+        NOTE,
+    ],
+);
+
+/// Compares two sets of rows: means, medians, Student's and Welch's t-tests, and Cohen's d.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Compare {
+    /// The rows to keep, as in `table.summary`.
+    #[serde(default, rename = "where")]
+    filter: Filter,
+    /// The columns to group by. Each group is analysed alone.
+    #[serde(default)]
+    by: List<String>,
+    /// The column that puts a row on side a or b. Every difference is a minus b.
+    group: String,
+    /// The values of `group` on side a. By default those not in `b` or, if that is left out too,
+    /// false, or the lesser of the column's two values.
+    #[serde(default)]
+    a: List<Scalar>,
+    /// The values on side b. By default, those not in `a`.
+    #[serde(default)]
+    b: List<Scalar>,
+    /// The columns to compare. True counts as 1.
+    values: List<String>,
+    /// The confidence level of the intervals.
+    #[serde(default = "default_confidence")]
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    confidence: f64,
+}
+
+impl Kind for Compare {
+    const NAME: &'static str = "stats.compare";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = sheet::INPUT;
+    const OUTPUTS: &'static [Output] = &[COMPARE];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        check_columns(inputs, "group", &[&self.group])?;
+        check_columns(inputs, "values", &self.values)?;
+        refuse(self.by.contains(&self.group), "by", "holds `group`, so no group has two sides")?;
+        if let Some(both) = self.a.iter().find(|value| among(&value.0, &self.b)) {
+            return refuse(true, "b", format!("{} is in `a` too", quoted(&both.0)));
+        }
+        sheet::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+    }
+
+    fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {
+        sheet::header(Self::OUTPUTS, file, &self.by)
+    }
+}
+
+/// A flag is matched by its number too, as CSV files write it either way.
+fn among(cell: &Cell, listed: &[Scalar]) -> bool {
+    let flag = |cell: &Cell| cell.as_f64().filter(|value| [0.0, 1.0].contains(value));
+    listed
+        .iter()
+        .any(|each| is(cell, each) || (flag(cell).is_some() && flag(cell) == flag(&each.0)))
+}
+
+impl Compare {
+    /// The values of `group` on each side, given those that the rows have.
+    fn sides(&self, found: &BTreeSet<&Cell>) -> Result<[Vec<Scalar>; 2]> {
+        let rest = |taken: &[Scalar]| -> Vec<Scalar> {
+            let known = found.iter().filter(|cell| !is(cell, &Scalar(Cell::Null)));
+            known.filter(|cell| !among(cell, taken)).map(|&cell| Scalar(cell.clone())).collect()
+        };
+        let flags = [false, true].map(|flag| Scalar(flag.into()));
+        Ok(match (&self.a[..], &self.b[..]) {
+            ([], []) if rest(&flags).is_empty() => flags.map(|flag| vec![flag]),
+            ([], []) => match &rest(&[])[..] {
+                [a, b, c, ..] => bail!(
+                    "`{}` has more than two values, such as {}; name the sides in `a` and `b`",
+                    self.group,
+                    [a, b, c].map(|value| quoted(&value.0)).join(", ")
+                ),
+                values => [values[..1].to_vec(), values[1..].to_vec()],
+            },
+            (a, []) => [a.to_vec(), rest(a)],
+            ([], b) => [rest(b), b.to_vec()],
+            (a, b) => [a.to_vec(), b.to_vec()],
+        })
+    }
+
+    /// The cells from `n_a` on.
+    fn figures(&self, metric: &str, names: &[String; 2], sides: &[Vec<&Group>; 2]) -> Vec<Cell> {
+        let mut cells = Vec::new();
+        let [a, b] = sides.each_ref().map(|parts| {
+            let values = || parts.iter().flat_map(|part| present(part.column(metric)));
+            let sample: Sample = values().collect();
+            cells.push(sample.n().into());
+            cells.extend([sample.mean(), median(values()), sample.sd()].map(Cell::from));
+            sample
+        });
+        let (student, welch) = (TTest::student(&a, &b), TTest::welch(&a, &b));
+        cells.extend(spread(difference(&a, &b, self.confidence)));
+        cells.extend([student.map(|test| test.t), student.and_then(TTest::p)].map(Cell::from));
+        let (t, freedom) = welch.map(|test| (test.t, test.freedom)).unzip();
+        cells.extend([t, freedom, welch.and_then(TTest::p)].map(Cell::from));
+        cells.extend(spread(cohens_d(&a, &b, self.confidence)));
+
+        let note = match [a.n(), b.n()].into_iter().zip(names).min().filter(|(n, _)| *n < 2) {
+            Some((_, name)) if name.is_empty() => Some(format!("`{}` has one value", self.group)),
+            Some((n, name)) => Some(format!(
+                "`{metric}` has {} where {} is {name}, and a test needs 2",
+                count(n as usize, "value"),
+                self.group
+            )),
+            None => welch.is_none().then(|| format!("`{metric}` does not vary on either side")),
+        };
+        [cells, vec![self.confidence.into(), note.into()]].concat()
+    }
+}
+
+impl Run for Compare {
+    fn run(&self, job: &Job) -> Result<()> {
+        let (depth, by) =
+            (self.by.len(), [&self.by[..], std::slice::from_ref(&self.group)].concat());
+        let numbers = self.values.iter().map(String::as_str).collect();
+        let parts = Selection { filter: &self.filter, by: &by, numbers, label: None }.read(job)?;
+        let found: BTreeSet<_> = parts.iter().map(|part| &part.key[depth]).collect();
+        let sides = self.sides(&found)?;
+        for listed in self.a.iter().chain(self.b.iter()).map(std::slice::from_ref) {
+            if !found.iter().any(|cell| among(cell, listed)) {
+                job.warn(format!("no row has {} = {}", self.group, quoted(&listed[0].0)));
+            }
+        }
+
+        let (mut groups, mut unplaced) = (BTreeMap::<&[Cell], [Vec<&Group>; 2]>::new(), 0);
+        groups.extend(self.by.is_empty().then(Default::default));
+        for part in &parts {
+            let (group, value) = (groups.entry(&part.key[..depth]).or_default(), &part.key[depth]);
+            match sides.iter().position(|side| among(value, side)) {
+                Some(side) => group[side].push(part),
+                None if is(value, &Scalar(Cell::Null)) => unplaced += part.rows.len(),
+                None => {}
+            }
+        }
+        if unplaced > 0 {
+            job.warn(format!("`{}` is null in {}", self.group, count(unplaced, "row")));
+        }
+
+        let names = sides
+            .map(|side| side.iter().map(|value| label(&value.0)).collect::<Vec<_>>().join(" or "));
+        let mut sheet = Sheet::new(COMPARE, &self.by);
+        for (key, sides) in &groups {
+            for metric in self.values.iter() {
+                let words = [metric, &names[0], &names[1]].map(|text| text.as_str().into());
+                sheet.push(key, &[&words, &self.figures(metric, &names, sides)]);
+            }
+        }
+        sheet.warn(job)?;
+        sheet.write(job)
+    }
+}

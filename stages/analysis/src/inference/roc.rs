@@ -1,0 +1,109 @@
+//! The `stats.roc` kind.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
+
+use super::groups::{Selection, check_columns};
+use super::scores::{
+    AUC, CONTRASTS, CURVES, Judge, POSITIVES, SCORE, Score, check_scores, column_of,
+    default_resamples, values_of,
+};
+use super::sheet::{self, BY, CONFIDENCE, HIGH, LOW, NOTE, Sheet, spread};
+use crate::filter::Filter;
+use crate::params::{List, default_confidence, refuse};
+
+const AREAS: Output = Output::table(
+    "auc.parquet",
+    "One row for each group and score.",
+    &[
+        BY,
+        SCORE,
+        ("n", "The rows that have the score and a label."),
+        POSITIVES,
+        AUC,
+        ("auc_low", LOW),
+        ("auc_high", HIGH),
+        CONFIDENCE,
+        NOTE,
+    ],
+);
+
+/// Measures how well columns of scores predict a flag: ROC curves, their areas, and the
+/// differences between those, with bootstrap intervals.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Roc {
+    /// The rows to keep, as in `table.summary`.
+    #[serde(default, rename = "where")]
+    filter: Filter,
+    /// The columns to group by. Each group is analysed alone.
+    #[serde(default)]
+    by: List<String>,
+    /// The column to predict: true or false, or 1 or 0.
+    label: String,
+    /// The columns of scores, which are high where the label is true. Write `-name` for one that
+    /// is low there.
+    scores: List<String>,
+    /// The bootstrap's number of resamples.
+    #[serde(default = "default_resamples")]
+    #[schemars(range(min = 100, max = 1_000_000))]
+    resamples: usize,
+    /// The bootstrap's seed.
+    #[serde(default)]
+    seed: u64,
+    /// The confidence level of the intervals.
+    #[serde(default = "default_confidence")]
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    confidence: f64,
+}
+
+impl Kind for Roc {
+    const NAME: &'static str = "stats.roc";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = sheet::INPUT;
+    const OUTPUTS: &'static [Output] = &[AREAS, CURVES, CONTRASTS];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        check_columns(inputs, "label", &[&self.label])?;
+        refuse(self.scores.is_empty(), "scores", "must not be empty")?;
+        check_scores(inputs, "scores", &self.scores)?;
+        sheet::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+    }
+
+    fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {
+        sheet::header(Self::OUTPUTS, file, &self.by)
+    }
+}
+
+impl Run for Roc {
+    fn run(&self, job: &Job) -> Result<()> {
+        let Self { filter, by, label, .. } = self;
+        let numbers = self.scores.iter().map(|score| column_of(score)).chain([&**label]).collect();
+        let groups = Selection { filter, by, numbers, label: Some(label) }.read(job)?;
+        let mut judge = Judge::new(label, by, self.resamples, self.seed, self.confidence);
+        let mut areas = Sheet::new(AREAS, by);
+        for (done, group) in (1..).zip(&groups) {
+            let scores = self.scores.iter().map(|name| Score {
+                name,
+                values: values_of(name, group),
+                threshold: None,
+            });
+            let scores: Vec<_> = scores.collect();
+            for (score, judged) in
+                scores.iter().zip(judge.group(&group.key, group.column(label), &scores))
+            {
+                let end = [self.confidence.into(), judged.note.into()];
+                areas.push(
+                    &group.key,
+                    &[&[score.name.into()], &judged.counts, &spread(judged.auc), &end],
+                );
+            }
+            job.progress(done, groups.len() as u64, String::new);
+        }
+        areas.warn(job)?;
+        areas.write(job)?;
+        judge.write(job)
+    }
+}

@@ -1,0 +1,75 @@
+//! How two samples differ, and the intervals of rates.
+
+use super::{Estimate, Sample, t_quantile, two_sided_p, z_quantile};
+
+/// A t-test of equal means.
+#[derive(Clone, Copy)]
+pub struct TTest {
+    pub t: f64,
+    pub freedom: f64,
+    /// The standard error of the difference.
+    error: f64,
+}
+
+impl TTest {
+    /// With the variances pooled.
+    pub fn student(a: &Sample, b: &Sample) -> Option<Self> {
+        let error = pooled_sd(a, b)? * (1.0 / a.n as f64 + 1.0 / b.n as f64).sqrt();
+        Some(Self { t: (a.mean - b.mean) / error, freedom: (a.n + b.n - 2) as f64, error })
+    }
+
+    /// With a variance for each sample, and Satterthwaite's degrees of freedom.
+    pub fn welch(a: &Sample, b: &Sample) -> Option<Self> {
+        let (of_a, of_b) = (a.sd()? / (a.n as f64).sqrt(), b.sd()? / (b.n as f64).sqrt());
+        let error = Some(of_a.hypot(of_b)).filter(|error| error.is_normal())?;
+        let share = |own: f64, n: u64| (own / error).powi(4) / (n - 1) as f64;
+        let freedom = 1.0 / (share(of_a, a.n) + share(of_b, b.n));
+        Some(Self { t: (a.mean - b.mean) / error, freedom, error })
+    }
+
+    pub fn p(self) -> Option<f64> {
+        two_sided_p(self.t, self.freedom)
+    }
+}
+
+fn pooled_sd(a: &Sample, b: &Sample) -> Option<f64> {
+    let enough = a.n > 0 && b.n > 0 && a.n + b.n > 2;
+    let sd = enough.then(|| ((a.squares + b.squares) / (a.n + b.n - 2) as f64).sqrt());
+    sd.filter(|sd| sd.is_normal())
+}
+
+/// The mean of `a` minus that of `b`, with Welch's interval.
+pub fn difference(a: &Sample, b: &Sample, confidence: f64) -> Option<Estimate> {
+    let half = TTest::welch(a, b)
+        .and_then(|test| Some(test.error * t_quantile(0.5 + confidence / 2.0, test.freedom)?));
+    Some(Estimate::around(a.mean()? - b.mean()?, half))
+}
+
+/// Cohen's d, with the large-sample interval of Hedges and Olkin.
+pub fn cohens_d(a: &Sample, b: &Sample, confidence: f64) -> Option<Estimate> {
+    let d = (a.mean - b.mean) / pooled_sd(a, b)?;
+    let variance = 1.0 / a.n as f64 + 1.0 / b.n as f64 + d * d / (2 * (a.n + b.n)) as f64;
+    let half = (a.n > 1 && b.n > 1).then(|| z_quantile(confidence) * variance.sqrt());
+    Some(Estimate::around(d, half))
+}
+
+/// The mean of some flags, with Wilson's interval, which has a width even at 0 and 1.
+pub fn rate(flags: &Sample, confidence: f64) -> Option<Estimate> {
+    let (n, z) = (flags.n as f64, z_quantile(confidence));
+    let value = (flags.mean()? * n).round() / n;
+    let centre = (n * value + z * z / 2.0) / (n + z * z);
+    let half = z * (n * value * (1.0 - value) + z * z / 4.0).sqrt() / (n + z * z);
+    let low = if value == 0.0 { 0.0 } else { centre - half };
+    let high = if value == 1.0 { 1.0 } else { centre + half };
+    Some(Estimate { value, interval: Some((low, high)) })
+}
+
+/// The rate of `a` minus that of `b`, with Newcombe's interval, which is made of their Wilson ones.
+pub fn rate_difference(a: &Sample, b: &Sample, confidence: f64) -> Option<Estimate> {
+    let (a, b) = (rate(a, confidence)?, rate(b, confidence)?);
+    let ((a_low, a_high), (b_low, b_high)) = (a.interval?, b.interval?);
+    let value = a.value - b.value;
+    let low = value - (a.value - a_low).hypot(b_high - b.value);
+    let high = value + (a_high - a.value).hypot(b.value - b_low);
+    Some(Estimate { value, interval: Some((low, high)) })
+}
