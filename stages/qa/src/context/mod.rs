@@ -3,7 +3,6 @@
 mod outputs;
 mod prompt;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
@@ -13,7 +12,7 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring, suggestion};
 use waymark_table::Cell;
 
 use self::outputs::{CONTEXTS, OMITTED, PROMPTS, SUMMARY};
@@ -30,6 +29,8 @@ use crate::rows;
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Context {
+    /// The input to draw from, which lets an axis choose among sets. Optional when there is one.
+    set: Option<String>,
     /// How many prompts to make. A larger sample starts with a smaller one. The default is all,
     /// in the set's order.
     #[schemars(range(min = 1))]
@@ -74,6 +75,7 @@ enum Order {
 impl Default for Context {
     fn default() -> Self {
         Self {
+            set: None,
             sample: None,
             seed: 0,
             hops: 3,
@@ -93,10 +95,11 @@ impl Kind for Context {
     const NAME: &'static str = "qa.context";
     const VERSION: u32 = 1;
     const INPUTS: &'static [Port] =
-        &[Port::new("questions", QUESTIONS, "The questions and their triples.")];
+        &[Port::many(QUESTIONS, "Sets of questions with their triples, under any names.")];
     const OUTPUTS: &'static [Output] = &[PROMPTS, CONTEXTS, OMITTED, SUMMARY];
 
-    fn check(&self, _inputs: &Wiring) -> Result<(), ParamError> {
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        self.port(inputs.0.keys())?;
         if self.template.matches(KNOWLEDGE).count() != 1 || !self.template.contains(QUESTION) {
             let message = format!("must hold `{QUESTION}`, and `{KNOWLEDGE}` exactly once");
             return Err(ParamError::at(["template"], message));
@@ -110,7 +113,8 @@ impl Kind for Context {
 
 impl Run for Context {
     fn run(&self, job: &Job) -> Result<()> {
-        let Dataset { questions, mut triples } = Dataset::read(job.input("questions")?)?;
+        let Dataset { questions, mut triples } =
+            Dataset::read(job.input(self.port(job.inputs().keys())?)?)?;
         for question in &questions {
             triples.entry(question.table.clone()).or_default();
         }
@@ -147,6 +151,19 @@ impl Run for Context {
 }
 
 impl Context {
+    fn port<'a>(&self, ports: impl Iterator<Item = &'a String>) -> Result<&'a str, ParamError> {
+        let ports = Vec::from_iter(ports.map(String::as_str));
+        let fault = |message: String| ParamError::at(["set"], message);
+        match (self.set.as_deref(), &ports[..]) {
+            (_, []) => Err(ParamError::new("connect a set of questions under `inputs`")),
+            (None, [only]) => Ok(only),
+            (None, _) => Err(fault(format!("name one of the inputs: {}", ports.join(", ")))),
+            (Some(set), _) => ports.iter().find(|port| **port == set).copied().ok_or_else(|| {
+                fault(format!("there is no input `{set}`; {}", suggestion(set, &ports)))
+            }),
+        }
+    }
+
     /// Each question has a stream of its own, so its prompt is the same in every sample.
     fn rng(&self, stream: usize) -> ChaCha8Rng {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
@@ -165,14 +182,13 @@ impl Context {
         let core = whole.within(self.size);
         let mut around = source.surroundings(question, &core, self.hops);
         // What was cut from the core stays out, as it would be core unmarked.
-        around.retain(|(triple, _)| !whole.triples.contains(triple));
+        around.retain(|neighbour| !whole.triples.contains(&neighbour.triple));
         // A table's cells tie in reading order, so that rows stay together.
         if question.table.is_none() {
             around.shuffle(&mut rng);
         }
-        around.sort_by_key(|(_, score)| Reverse(*score));
-        let chosen = core.iter().chain(around.iter().map(|(triple, _)| triple)).take(self.size);
-        let ranked: Vec<_> = chosen.map(|triple| all[*triple].clone()).collect();
+        let chosen = core.iter().copied().chain(knowledge::rank(around)).take(self.size);
+        let ranked: Vec<_> = chosen.map(|triple| all[triple].clone()).collect();
 
         let rules =
             Rules { hops: self.hops, neighbours: self.neighbours, support_size: self.support_size };

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 
-use super::{Core, Knowledge, Omission};
+use super::{Core, Knowledge, Neighbour, Omission};
 use crate::dataset::{Question, Triple};
 
 pub struct Graph<'a> {
@@ -17,6 +17,16 @@ pub struct Graph<'a> {
 
 /// For each entity reached, its distance from the start.
 type Distances = HashMap<usize, usize>;
+
+/// The sum of the degrees along a path, and its triples.
+type Route = (usize, Vec<usize>);
+
+/// What the walks back from the answers have found.
+#[derive(Default)]
+struct Walked {
+    routes: HashMap<usize, Route>,
+    triples: BTreeSet<usize>,
+}
 
 impl<'a> Graph<'a> {
     pub fn new(triples: &'a [Triple]) -> Self {
@@ -66,18 +76,20 @@ impl<'a> Graph<'a> {
         self.steps(entity).filter(|(_, to)| nearer.is_some() && distance(to) == nearer).collect()
     }
 
-    /// One shortest path from the start to `answer`. The triples of all of them go into `all`.
-    fn route(&self, answer: usize, distances: &Distances, all: &mut BTreeSet<usize>) -> Vec<usize> {
-        let (mut route, mut ring) = (Vec::new(), IndexSet::from([answer]));
-        loop {
-            // The first step is from the ring's first entity, and leads to the next ring's first.
-            let steps: Vec<_> =
-                ring.iter().flat_map(|at| self.steps_back(*at, distances)).collect();
-            let Some((first, _)) = steps.first() else { return route };
-            route.insert(0, *first);
-            all.extend(steps.iter().map(|(triple, _)| *triple));
-            ring = steps.iter().map(|(_, to)| *to).collect();
+    /// The shortest path from the start to `entity` whose entities have the fewest triples, since
+    /// one through a hub such as a genre says little. The triples of all go into `walked`.
+    fn route(&self, entity: usize, distances: &Distances, walked: &mut Walked) -> Route {
+        if let Some(known) = walked.routes.get(&entity) {
+            return known.clone();
         }
+        let ways = self.steps_back(entity, distances).into_iter().map(|(triple, from)| {
+            walked.triples.insert(triple);
+            let (degrees, before) = self.route(from, distances, walked);
+            (degrees + self.incident[from].len(), [before, vec![triple]].concat())
+        });
+        let best = ways.min().unwrap_or_default();
+        walked.routes.insert(entity, best.clone());
+        best
     }
 
     fn entities_of(&self, triples: &[usize]) -> IndexSet<usize> {
@@ -95,8 +107,9 @@ impl Knowledge for Graph<'_> {
         } else if answers.is_empty() {
             return Err(Omission::UnknownAnswer);
         }
-        let (mut routes, mut all) = (Vec::new(), BTreeSet::new());
+        let (mut routes, mut walked) = (Vec::new(), Walked::default());
         for topic in topics {
+            walked.routes.clear();
             // The last hop is taken from the answer's side, which spares the widest ring.
             let distances = self.distances(&[topic], hops - 1);
             for &answer in &answers {
@@ -104,27 +117,28 @@ impl Knowledge for Graph<'_> {
                     let loops = self.steps(topic).filter(|(_, to)| *to == topic);
                     routes.extend(loops.map(|(triple, _)| vec![triple]));
                 } else {
-                    routes.push(self.route(answer, &distances, &mut all));
+                    routes.push(self.route(answer, &distances, &mut walked).1);
                 }
             }
         }
         routes.retain(|route| !route.is_empty());
-        if routes.is_empty() { Err(Omission::NoPath) } else { Ok(Core::new(routes, all)) }
+        if routes.is_empty() {
+            Err(Omission::NoPath)
+        } else {
+            Ok(Core::new(routes, walked.triples))
+        }
     }
 
-    fn surroundings(
-        &self,
-        question: &Question,
-        core: &[usize],
-        hops: usize,
-    ) -> Vec<(usize, usize)> {
+    fn surroundings(&self, question: &Question, core: &[usize], hops: usize) -> Vec<Neighbour> {
         let (topics, answers) = (self.known(&question.topics), self.known(&question.answers));
         if core.is_empty() {
             let distances = self.distances(&topics, hops - 1);
             let near = distances.keys().flat_map(|entity| &self.incident[*entity]);
             let score = |&triple: &usize| {
-                let ends = self.ends[triple].map(|end| *distances.get(&end).unwrap_or(&hops));
-                (triple, hops - ends[0].min(ends[1]))
+                let ends =
+                    self.ends[triple].map(|end| (*distances.get(&end).unwrap_or(&hops), end));
+                let (distance, anchor) = ends[0].min(ends[1]);
+                Neighbour { triple, score: hops - distance, anchor }
             };
             return near.collect::<BTreeSet<_>>().into_iter().map(score).collect();
         }
@@ -133,7 +147,9 @@ impl Knowledge for Graph<'_> {
         let score = |&triple: &usize| {
             let has =
                 |set: &[usize]| usize::from(self.ends[triple].iter().any(|e| set.contains(e)));
-            (triple, 3 + 2 * has(&topics) + 2 * has(&answers))
+            let [head, tail] = self.ends[triple];
+            let anchor = if on_path.contains(&head) { head } else { tail };
+            Neighbour { triple, score: 3 + 2 * has(&topics) + 2 * has(&answers), anchor }
         };
         near.into_iter().map(score).collect()
     }

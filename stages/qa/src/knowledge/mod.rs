@@ -5,6 +5,9 @@
 mod graph;
 mod table;
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use indexmap::IndexSet;
 
 use crate::dataset::{Question, Triple};
@@ -60,14 +63,34 @@ impl Core {
     }
 }
 
+/// A triple beside a core.
+pub struct Neighbour {
+    pub triple: usize,
+    /// The higher goes first.
+    pub score: usize,
+    /// The entity by which it hangs on the core.
+    pub anchor: usize,
+}
+
+/// The best first. At one score the anchors take turns, or a hub would fill the prompt.
+pub fn rank(neighbours: Vec<Neighbour>) -> impl Iterator<Item = usize> {
+    let mut turns = HashMap::new();
+    let keyed = neighbours.into_iter().map(|Neighbour { triple, score, anchor }| {
+        let turn = turns.entry((score, anchor)).and_modify(|turn| *turn += 1).or_insert(0);
+        ((Reverse(score), *turn), triple)
+    });
+    let mut keyed = Vec::from_iter(keyed);
+    keyed.sort_by_key(|(key, _)| *key);
+    keyed.into_iter().map(|(_, triple)| triple)
+}
+
 /// The rules of a graph, or those of a table.
 pub trait Knowledge: Sync {
     /// The core of a question, with paths of up to `hops` triples.
     fn core(&self, question: &Question, hops: usize) -> Result<Core, Omission>;
 
-    /// The triples that may stand beside `core`, each with a score. The higher goes first.
-    fn surroundings(&self, question: &Question, core: &[usize], hops: usize)
-    -> Vec<(usize, usize)>;
+    /// The triples that may stand beside `core`.
+    fn surroundings(&self, question: &Question, core: &[usize], hops: usize) -> Vec<Neighbour>;
 
     /// The triples that support `core`, less itself, up to `per_entity` for each of its entities.
     fn supporting(&self, question: &Question, core: &[usize], per_entity: usize) -> Vec<usize>;

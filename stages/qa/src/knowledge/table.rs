@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Core, Knowledge, Omission};
+use super::{Core, Knowledge, Neighbour, Omission};
 use crate::dataset::{Question, Triple};
 use crate::words::{has_run, key, words};
 
@@ -64,7 +64,7 @@ impl Knowledge for Cells<'_> {
         Ok(Core::new(routes, []))
     }
 
-    fn surroundings(&self, question: &Question, core: &[usize], _: usize) -> Vec<(usize, usize)> {
+    fn surroundings(&self, question: &Question, core: &[usize], _: usize) -> Vec<Neighbour> {
         let core_rows: HashSet<_> = core.iter().map(|cell| &self.triples[*cell].head).collect();
         let score = |(cell, role): (usize, Role)| {
             let in_core_row = core_rows.contains(&self.triples[cell].head);
@@ -74,7 +74,8 @@ impl Knowledge for Cells<'_> {
                 (2, role.answer),
                 (1, role.in_named_column),
             ];
-            (cell, terms.iter().map(|(weight, holds)| weight * usize::from(*holds)).sum())
+            let score = terms.iter().map(|(weight, holds)| weight * usize::from(*holds)).sum();
+            Neighbour { triple: cell, score, anchor: 0 }
         };
         self.roles(question).into_iter().enumerate().map(score).collect()
     }
