@@ -67,6 +67,9 @@ with_training_fields! {
         /// many as hold 4,096 tokens on a CPU, or 65,536 on a GPU.
         #[schemars(range(min = 1))]
         pub micro_batch: Option<u32>,
+        /// Whether f32 training on a CPU goes through Waymark's fused kernels. If not, it goes
+        /// through libtorch's operations, as on a GPU, which is slower and rounds differently.
+        pub fused: bool,
     }
 }
 
@@ -92,6 +95,7 @@ impl Default for Pretrain {
             block: 128,
             batch: 8,
             micro_batch: None,
+            fused: true,
             epochs: 40,
             max_steps: None,
             keep: Keep::Every(1),

@@ -1,6 +1,7 @@
 //! The loop of every kind that trains: restore, step, save.
 
 mod batch;
+mod fused;
 mod optimizer;
 mod packing;
 mod plan;

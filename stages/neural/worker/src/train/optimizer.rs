@@ -3,7 +3,10 @@
 use std::f64::consts::PI;
 
 use tch::{Kind, Tensor};
+use waymark_kernels::AdamW as Step;
 use waymark_neural::Schedule;
+
+use super::fused::{floats, floats_mut};
 
 const EPSILON: f64 = 1e-8;
 
@@ -27,6 +30,8 @@ pub struct AdamW {
     parameters: Vec<Tensor>,
     betas: [f64; 2],
     weight_decay: f64,
+    /// Whether a step is one pass of a kernel, which needs the CPU.
+    pub fused: bool,
     /// The running means of the gradient and of its square.
     pub moments: [Tensor; 2],
 }
@@ -35,7 +40,7 @@ impl AdamW {
     pub fn new(parameters: Vec<Tensor>, betas: [f64; 2], weight_decay: f64) -> Self {
         let size: usize = parameters.iter().map(Tensor::numel).sum();
         let zeros = || Tensor::zeros(size as i64, (Kind::Float, parameters[0].device()));
-        Self { moments: [zeros(), zeros()], parameters, betas, weight_decay }
+        Self { moments: [zeros(), zeros()], parameters, betas, weight_decay, fused: false }
     }
 
     /// The gradient of `loss` with respect to every parameter, as one vector.
@@ -44,27 +49,65 @@ impl AdamW {
         Tensor::cat(&Vec::from_iter(parts.iter().map(|part| part.reshape(-1))), 0)
     }
 
-    /// Takes the step numbered `step`, from 1.
-    pub fn step(&mut self, mut gradient: Tensor, step: usize, lr: f64) {
+    /// The Euclidean norm of `gradient`.
+    pub fn norm(&self, gradient: &Tensor) -> f64 {
+        match self.fused {
+            // SAFETY: nothing runs meanwhile.
+            true => waymark_kernels::norm(unsafe { floats(gradient) }),
+            false => gradient.dot(gradient).double_value(&[]).sqrt(),
+        }
+    }
+
+    /// Takes the step numbered `step`, from 1, along `clipping x gradient`.
+    pub fn step(&mut self, gradient: Tensor, clipping: f64, step: usize, lr: f64) {
+        // The bias corrections are folded into two scalars.
+        let [first, second] = self.betas.map(|beta| 1.0 - beta.powf(step as f64));
+        let step = Step {
+            clipping: clipping as f32,
+            moves: self.betas.map(|beta| (1.0 - beta) as f32),
+            epsilon: (EPSILON * second.sqrt()) as f32,
+            rate: (lr * second.sqrt() / first) as f32,
+            decay: (1.0 - lr * self.weight_decay) as f32,
+        };
+        if self.fused { self.fused_step(&gradient, step) } else { self.plain_step(gradient, step) }
+    }
+
+    fn plain_step(&mut self, mut gradient: Tensor, step: Step) {
         let _frozen = tch::no_grad_guard();
         let [mean, square] = &mut self.moments;
-        let _ = mean.lerp_(&gradient, 1.0 - self.betas[0]);
-        let _ = square.lerp_(&gradient.square_(), 1.0 - self.betas[1]);
+        gradient *= f64::from(step.clipping);
+        let _ = mean.lerp_(&gradient, f64::from(step.moves[0]));
+        let _ = square.lerp_(&gradient.square_(), f64::from(step.moves[1]));
 
-        // The bias corrections are folded into two scalars, and the gradient's memory is reused.
-        let [first, second] = self.betas.map(|beta| 1.0 - beta.powf(step as f64));
+        // The gradient's memory is reused.
         let mut divisor = square.sqrt_out(&gradient);
-        divisor += EPSILON * second.sqrt();
+        divisor += f64::from(step.epsilon);
         let mut change = mean.div_out(&divisor, &divisor);
-        change *= lr * second.sqrt() / first;
+        change *= f64::from(step.rate);
 
         let sizes: Vec<_> = self.parameters.iter().map(|tensor| tensor.numel() as i64).collect();
         for (parameter, change) in self.parameters.iter_mut().zip(change.split_with_sizes(sizes, 0))
         {
             if parameter.dim() > 1 {
-                *parameter *= 1.0 - lr * self.weight_decay;
+                *parameter *= f64::from(step.decay);
             }
             *parameter -= change.view_as(parameter);
+        }
+    }
+
+    fn fused_step(&mut self, gradient: &Tensor, step: Step) {
+        let [mean, square] = &mut self.moments;
+        // SAFETY: these and the parameters are all different tensors, and nothing runs meanwhile.
+        let (gradient, mean, square) =
+            unsafe { (floats(gradient), floats_mut(mean), floats_mut(square)) };
+        let mut end = 0;
+        for parameter in &mut self.parameters {
+            let step = if parameter.dim() > 1 { step } else { Step { decay: 1.0, ..step } };
+            let own = end..end + parameter.numel();
+            end = own.end;
+            // SAFETY: as above.
+            let weights = unsafe { floats_mut(parameter) };
+            step.step(weights, &gradient[own.clone()], &mut mean[own.clone()], &mut square[own]);
         }
     }
 }

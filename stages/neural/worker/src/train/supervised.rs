@@ -6,9 +6,11 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 use tch::{Kind, Reduction, Tensor};
+use waymark_kernels::Losses;
 use waymark_kind::{Job, parse};
 use waymark_neural::{Architecture, Loss, Packing, Pretrain, Sft, Tokenizer, Training};
 
+use super::fused::Fused;
 use super::resume::History;
 use super::{Batch, Gradient, Method, Plan, Rows, Start, Tokens, Trainer, fit, integers, numbers};
 use crate::model::{Config, Decoder};
@@ -22,6 +24,8 @@ struct Feed {
     block: u32,
     batch: u32,
     micro_batch: Option<u32>,
+    /// `model.sft` has no such parameter, and is fused wherever it can be.
+    fused: Option<bool>,
     router_loss: f64,
     seed: u64,
 }
@@ -64,9 +68,11 @@ fn train(
     let plan = Plan::new(training, rows.count(), feed.batch);
     let row = if feed.packing == Packing::None { longest(&corpus) } else { feed.block as usize };
     let routed = decoder.config.architecture == Architecture::Mixtral;
+    let fused = Fused::new(&decoder, row).filter(|_| feed.fused != Some(false));
     let mut method = NextToken {
         micro_batch: decoder.placement.micro_batch(feed.micro_batch, row),
-        trainer: Trainer::new(decoder, Vec::new(), training),
+        trainer: Trainer::new(decoder, Vec::new(), training).fusing(fused.is_some()),
+        fused,
         feed,
         corpus: &corpus,
         validation: validation.as_ref(),
@@ -110,8 +116,12 @@ const ROUTER_LOSS: usize = 1;
 const GRAD_NORM: usize = 2;
 const TOKENS: usize = 3;
 
+/// The rows of a validation set that are laid out at once.
+const VALIDATED_AT_ONCE: usize = 1024;
+
 struct NextToken<'a> {
     trainer: Trainer,
+    fused: Option<Fused>,
     feed: &'a Feed,
     micro_batch: usize,
     corpus: &'a Tokens,
@@ -133,21 +143,17 @@ impl Method<4> for NextToken<'_> {
         }
         let batches: Vec<_> = self.micro_batches(&self.rows, plan.rows(step)).collect();
         let tokens: usize = batches.iter().map(|batch| batch.targets.len()).sum();
-        let zero = || Tensor::zeros([], (Kind::Float, self.trainer.decoder.placement.device));
-        let (mut loss, mut router_loss, mut gradient) = (zero(), zero(), Gradient::default());
-        for batch in &batches {
-            // Dividing by the whole batch's tokens makes the parts add up to its mean exactly.
-            let (sum, balance) = self.losses(batch);
-            let mut objective = sum / tokens as f64;
-            loss += objective.detach();
-            if let Some(balance) = balance {
-                let balance = balance * (batch.targets.len() as f64 / tokens as f64);
-                router_loss += balance.detach();
-                objective += balance * self.feed.router_loss;
+        // Dividing by the whole batch's tokens makes the parts add up to its mean exactly.
+        let share = 1.0 / tokens.max(1) as f64;
+        let weights = Losses { next_token: share, balance: share * self.feed.router_loss };
+        let (sums, gradient) = match &self.fused {
+            Some(fused) if tokens > 0 => {
+                let (sums, gradient) = fused.learn(&self.trainer.decoder, &batches, weights);
+                (sums, Gradient(Some(gradient)))
             }
-            self.trainer.accumulate(&mut gradient, &objective);
-        }
-        let [loss, router_loss] = [loss, router_loss].map(|value| value.double_value(&[]));
+            _ => self.learn(&batches, weights),
+        };
+        let (loss, router_loss) = (sums.next_token * share, sums.balance * share);
         let grad_norm = self.trainer.update(gradient, loss, step, plan.lr(step))?;
         Ok([loss, router_loss, grad_norm, tokens as f64])
     }
@@ -156,9 +162,14 @@ impl Method<4> for NextToken<'_> {
         let _frozen = tch::no_grad_guard();
         let rows = self.feed.rows(self.validation?, 1);
         let (mut sum, mut tokens) = (0.0, 0);
-        for batch in self.micro_batches(&rows, 0..rows.count()) {
-            sum += self.losses(&batch).0.double_value(&[]);
-            tokens += batch.targets.len();
+        for first in (0..rows.count()).step_by(VALIDATED_AT_ONCE) {
+            let range = first..rows.count().min(first + VALIDATED_AT_ONCE);
+            let batches = Vec::from_iter(self.micro_batches(&rows, range));
+            sum += match &self.fused {
+                Some(fused) => fused.losses(&self.trainer.decoder, &batches).next_token,
+                None => batches.iter().map(|batch| self.losses(batch).0.double_value(&[])).sum(),
+            };
+            tokens += batches.iter().map(|batch| batch.targets.len()).sum::<usize>();
         }
         Some(sum / tokens as f64)
     }
@@ -176,6 +187,25 @@ impl NextToken<'_> {
         let batches =
             range.step_by(size).map(move |first| rows.batch(first..end.min(first + size)));
         batches.filter(|batch| !batch.targets.is_empty())
+    }
+
+    /// What [`Fused::learn`] gives, from libtorch. It waits for the device only at its end.
+    fn learn(&self, batches: &[Batch], weights: Losses) -> (Losses, Gradient) {
+        let zero = || Tensor::zeros([], (Kind::Float, self.trainer.decoder.placement.device));
+        let (mut next_token, mut balance, mut gradient) = (zero(), zero(), Gradient::default());
+        for batch in batches {
+            let (sum, imbalance) = self.losses(batch);
+            next_token += sum.detach();
+            let mut objective = sum * weights.next_token;
+            if let Some(imbalance) = imbalance {
+                let sum = imbalance * batch.targets.len() as f64;
+                balance += sum.detach();
+                objective += sum * weights.balance;
+            }
+            self.trainer.accumulate(&mut gradient, &objective);
+        }
+        let [next_token, balance] = [next_token, balance].map(|sum| sum.double_value(&[]));
+        (Losses { next_token, balance }, gradient)
     }
 
     /// The summed cross-entropy, and the load-balancing loss of a model with experts.

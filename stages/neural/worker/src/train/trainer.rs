@@ -17,7 +17,7 @@ pub struct Trainer {
 
 /// The sum of the gradients of a batch's parts so far.
 #[derive(Default)]
-pub struct Gradient(Option<Tensor>);
+pub struct Gradient(pub(super) Option<Tensor>);
 
 impl Trainer {
     /// `extra` tensors are trained with the decoder, and are in no checkpoint.
@@ -27,6 +27,12 @@ impl Trainer {
         let betas = [training.beta1, training.beta2];
         let optimizer = AdamW::new(tensors, betas, training.weight_decay);
         Self { decoder, trained, optimizer, clip: training.clip }
+    }
+
+    /// The same, with its updates made by a kernel if `fused`. That needs the CPU.
+    pub(super) fn fusing(mut self, fused: bool) -> Self {
+        self.optimizer.fused = fused;
+        self
     }
 
     /// Every tensor that a step changes, by name.
@@ -49,16 +55,14 @@ impl Trainer {
     /// Makes the update numbered `update`, from 1, and gives the norm of the gradient. If that or
     /// `loss` is not finite, it fails and changes nothing.
     pub fn update(&mut self, gradient: Gradient, loss: f64, update: usize, lr: f64) -> Result<f64> {
-        let Some(mut gradient) = gradient.0 else { return Ok(0.0) };
-        let norm = gradient.dot(&gradient).double_value(&[]).sqrt();
+        let Some(gradient) = gradient.0 else { return Ok(0.0) };
+        let norm = self.optimizer.norm(&gradient);
         ensure!(
             loss.is_finite() && norm.is_finite(),
             "the loss is {loss:.4} and the gradient's norm is {norm:.4}"
         );
-        if self.clip > 0.0 && norm > self.clip {
-            gradient *= self.clip / norm;
-        }
-        self.optimizer.step(gradient, update, lr);
+        let clipping = if self.clip > 0.0 && norm > self.clip { self.clip / norm } else { 1.0 };
+        self.optimizer.step(gradient, clipping, update, lr);
         Ok(norm)
     }
 }

@@ -1,5 +1,6 @@
 //! Tests of the tensor stages, on models small enough to train in a moment.
 
+mod fused;
 mod generation;
 mod packing;
 mod parity;
