@@ -1,7 +1,9 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -110,6 +112,8 @@ pub enum Command {
     /// Check every stored byte, and take out what is damaged so that it is made again
     Verify(Place),
     #[command(flatten)]
+    Share(crate::commands::share::Command),
+    #[command(flatten)]
     Setup(crate::commands::setup::Command),
     /// List the stage kinds, or describe one
     Kinds {
@@ -145,9 +149,8 @@ pub struct Place {
     /// The study's manifest
     #[arg(value_hint = ValueHint::FilePath)]
     pub file: PathBuf,
-    /// The store [default: $WAYMARK_STORE, or .waymark beside the manifest]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    store: Option<PathBuf>,
+    #[command(flatten)]
+    stores: Stores,
 }
 
 impl Place {
@@ -155,16 +158,39 @@ impl Place {
         if let Err(why) = self.file.metadata() {
             return Err(UsageError(format!("cannot read {}: {why}", self.file.display())).into());
         }
-        let variable = || {
-            std::env::var_os("WAYMARK_STORE").filter(|value| !value.is_empty()).map(PathBuf::from)
-        };
-        Store::open(
-            &self
-                .store
-                .clone()
-                .or_else(variable)
-                .unwrap_or_else(|| self.file.with_file_name(".waymark")),
-        )
+        self.stores.open(&self.file)
+    }
+}
+
+/// A store and its remote.
+#[derive(Args)]
+pub struct Stores {
+    /// The store [default: $WAYMARK_STORE, or .waymark beside the manifest]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    store: Option<PathBuf>,
+    /// A shared cache: s3://BUCKET/PREFIX, a folder, or '' for none [default: $WAYMARK_REMOTE]
+    #[arg(long, value_name = "URL|DIR")]
+    remote: Option<OsString>,
+    /// Take from the remote, and write nothing to it [default: $WAYMARK_REMOTE_READ_ONLY]
+    #[arg(long)]
+    remote_read_only: bool,
+}
+
+impl Stores {
+    /// Opens the store of the study whose manifest is, or will be, at `manifest`.
+    pub fn open(&self, manifest: &Path) -> Result<Store> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let root = self.store.clone().or_else(|| variable("WAYMARK_STORE").map(PathBuf::from));
+        let store = Store::open(&root.unwrap_or_else(|| manifest.with_file_name(".waymark")))?;
+        let remote = self.remote.clone().or_else(|| variable("WAYMARK_REMOTE"));
+        let Some(remote) = remote.filter(|remote| !remote.is_empty()) else { return Ok(store) };
+        let remote = waymark_remote::open(&remote)?;
+        if remote.folder() == Some(store.root()) {
+            return Err(UsageError("the remote and the store must be two folders".into()).into());
+        }
+        let read_only = self.remote_read_only || waymark_remote::is_on("WAYMARK_REMOTE_READ_ONLY")?;
+        let warn = |message: &str| say(&format!("warning: {message}"));
+        Ok(store.with_remote(remote, read_only, Arc::new(warn)))
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::{self, Read, Write};
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -65,6 +67,12 @@ pub(crate) struct FileInfo {
     pub executable: bool,
 }
 
+impl FileInfo {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { hash: blake3::hash(bytes).into(), size: bytes.len() as u64, executable: false }
+    }
+}
+
 /// The content of a folder: each file and subfolder by its path from the top. A subfolder has no
 /// [`FileInfo`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,5 +105,84 @@ impl Tree {
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &FileInfo)> {
         self.0.iter().filter_map(|(path, info)| Some((path.as_str(), info.as_ref()?)))
+    }
+}
+
+/// A reader or writer that hashes what passes, and lets no more pass than there should be.
+pub(crate) struct Checked<'a, T> {
+    inner: T,
+    hasher: blake3::Hasher,
+    most: u64,
+    too_long: bool,
+    expected: Option<Digest>,
+    cancel: Option<&'a AtomicBool>,
+    /// What was wrong with `inner`, so that it is not blamed on the other end of the copy.
+    pub failure: Option<io::Error>,
+}
+
+impl<'a, T> Checked<'a, T> {
+    pub fn new(inner: T, most: u64, cancel: Option<&'a AtomicBool>) -> Self {
+        let hasher = blake3::Hasher::new();
+        Self { inner, hasher, most, too_long: false, expected: None, cancel, failure: None }
+    }
+
+    /// Makes a reader fail at its end, unless what it gave has this hash.
+    pub fn expecting(self, hash: Digest) -> Self {
+        Self { expected: Some(hash), ..self }
+    }
+
+    pub fn is_too_long(&self) -> bool {
+        self.too_long
+    }
+
+    /// What has passed so far.
+    pub fn info(&self) -> FileInfo {
+        FileInfo {
+            hash: self.hasher.finalize().into(),
+            size: self.hasher.count(),
+            executable: false,
+        }
+    }
+
+    pub fn matches(&self, info: &FileInfo) -> bool {
+        !self.too_long && self.info() == FileInfo { executable: false, ..*info }
+    }
+
+    fn pass(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.cancel.is_some_and(|cancel| cancel.load(Ordering::Relaxed)) {
+            return Err(io::Error::other("cancelled"));
+        }
+        self.too_long |= self.hasher.update(bytes).count() > self.most;
+        if self.too_long { Err(io::Error::other("a file is too long")) } else { Ok(()) }
+    }
+
+    fn fail(&mut self, why: io::Error) -> io::Error {
+        let copy = io::Error::new(why.kind(), why.to_string());
+        if why.kind() != io::ErrorKind::Interrupted {
+            self.failure = Some(why);
+        }
+        copy
+    }
+}
+
+impl<T: Read> Read for Checked<'_, T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer).map_err(|why| self.fail(why))?;
+        let (passed, ended) = (self.pass(&buffer[..count]), count == 0 && !buffer.is_empty());
+        if self.too_long || (ended && self.expected.is_some_and(|hash| hash != self.info().hash)) {
+            return Err(self.fail(io::Error::other("its content has changed")));
+        }
+        passed.map(|()| count)
+    }
+}
+
+impl<T: Write> Write for Checked<'_, T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.pass(bytes)?;
+        self.inner.write_all(bytes).map(|()| bytes.len()).map_err(|why| self.fail(why))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
     }
 }

@@ -9,7 +9,7 @@ use waymark_kind::JobSpec;
 use crate::key::{Change, Key};
 use crate::plan::{JobId, Plan, Source};
 use crate::run::RunOptions;
-use crate::store::{Keys, Store};
+use crate::store::{Keys, Purpose, Store};
 use crate::survey::{State, Survey};
 
 /// Whether a job would run.
@@ -35,6 +35,8 @@ pub enum Reason {
     Changed(Change),
     /// It ran, but the store no longer has its outputs whole.
     Lost,
+    /// It ran elsewhere, and files of it that this store lacks cannot be fetched.
+    Elsewhere,
     /// Its last try did not finish, and saved nothing.
     Unfinished,
     /// Its last try did not finish, and it goes on from what that saved.
@@ -56,6 +58,9 @@ impl fmt::Display for Reason {
             Self::Forced => write!(f, "forced"),
             Self::Changed(change) => change.fmt(f),
             Self::Lost => write!(f, "its stored outputs are missing or damaged"),
+            Self::Elsewhere => {
+                write!(f, "it ran elsewhere, and no remote in use has all its files")
+            }
             Self::Unfinished => write!(f, "its last try did not finish"),
             Self::Resumes => write!(f, "resumes its last try"),
             Self::Waits(job) => write!(f, "waits on {job}"),
@@ -85,7 +90,8 @@ pub struct Forecast {
 /// A forecast for each job that a run with `options` needs, and the time that run might take.
 pub fn explain(plan: &Plan, store: &Store, options: &RunOptions) -> Result<(Vec<Forecast>, f64)> {
     let (needed, forced) = (options.needed(plan)?, plan.marked(&options.force)?);
-    let survey = Survey::take(plan, store, &options.force)?;
+    let store = &store.used_to(Purpose::Plan, None, options.cancel.clone());
+    let survey = Survey::for_run(plan, store, options)?;
     let last = store.study(&plan.manifest).last_keys(plan.manifest.profile.as_deref());
     let seconds = estimates(plan, store, &survey, &last);
 
@@ -138,7 +144,10 @@ fn reasons(
     let unfinished = state.key().and_then(|key| store.unfinished(key));
     let mut reasons = match last.get(&plan.jobs[job].name).and_then(|key| store.material(*key)) {
         _ if forced => vec![Reason::Forced],
-        _ if matches!(state, State::Due { damaged: true, .. }) => vec![Reason::Lost],
+        _ if matches!(state, State::Due { damaged: true, .. }) => {
+            let origin = state.key().and_then(|key| store.entry(key)?.origin);
+            vec![if origin.is_some() { Reason::Elsewhere } else { Reason::Lost }]
+        }
         Some(old) => {
             // An input that waits on another job is not known yet, which is not to be gone.
             let connected =
@@ -171,7 +180,8 @@ fn cost(plan: &Plan, store: &Store, survey: &Survey, job: JobId) -> Option<Strin
     let place = |source: &Source| match source {
         Source::Path(path) => Some(path.clone()),
         Source::Job { job, file } => {
-            Some(store.place(survey.states[*job].record()?, file.as_deref()))
+            let (record, file) = (survey.states[*job].record()?, file.as_deref());
+            store.left_behind(record, file).is_empty().then(|| store.place(record, file))
         }
         Source::Gathered { .. } => None,
     };

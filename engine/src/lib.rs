@@ -21,6 +21,7 @@ mod plan;
 mod results;
 mod run;
 mod schema;
+mod share;
 mod store;
 mod survey;
 
@@ -32,9 +33,13 @@ pub use key::{Change, Key};
 pub use manifest::{Manifest, ManifestError, Overrides};
 pub use plan::{Job, JobId, Plan, Stage};
 pub use results::{is_presented, shown_at};
-pub use run::{Budget, Ending, Observer, RunOptions, Summary, reap, run, slurm};
+pub use run::{Budget, Ending, Observer, RunOptions, Summary, reap, slurm};
 pub use schema::manifest_schema;
-pub use store::{Collected, GcOptions, Provenance, Record, RunEntry, Store, Verified};
+pub use share::{Transferred, pull, push, run};
+pub use store::{
+    Access, Collected, GcOptions, Provenance, Record, Remote, RemoteStatus, RunEntry, Store,
+    Verified, Warn,
+};
 pub use survey::{State, Survey};
 
 /// A request that cannot be met as it was made, such as a stage that the study lacks.

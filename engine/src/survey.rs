@@ -12,6 +12,7 @@ use crate::content::Digest;
 use crate::fingerprint::Fingerprinter;
 use crate::key::{Key, Material};
 use crate::plan::{JobId, Plan, Source, stacks};
+use crate::run::RunOptions;
 use crate::store::{Presence, Record, Store};
 
 /// Looking up fewer files than this takes less time than waking a thread to do it.
@@ -71,13 +72,39 @@ impl Survey {
         let paths = paths.into_par_iter().map(|path| (path.clone(), hash(path))).collect();
 
         let mut survey = Self { states: vec![State::Waiting { on: 0 }; plan.jobs.len()], paths };
+        let least = if store.remote().is_some() { 1 } else { FILES_WORTH_A_THREAD };
         for wave in waves(plan) {
             let look = |job: &JobId| survey.state(plan, store, *job, forced[*job]);
             let states: Vec<_> =
-                wave.par_iter().with_min_len(FILES_WORTH_A_THREAD).map(look).collect();
+                store.widely(|| wave.par_iter().with_min_len(least).map(look).collect());
             wave.into_iter().zip(states).for_each(|(job, state)| survey.states[job] = state);
         }
         Ok(survey)
+    }
+
+    /// Surveys `plan` for a run. A job that ran elsewhere must run here too, if one that is due
+    /// reads a file of it that cannot be had.
+    pub(crate) fn for_run(plan: &Plan, store: &Store, options: &RunOptions) -> Result<Self> {
+        loop {
+            store.note_losses();
+            let survey = Self::take(plan, store, &options.force)?;
+            if store.has_borrowed() {
+                let needed = options.needed(plan)?;
+                let due =
+                    |job: &JobId| needed[*job] && matches!(survey.states[*job], State::Due { .. });
+                let reads: HashSet<_> =
+                    (0..needed.len()).filter(due).flat_map(|job| reads(plan, job)).collect();
+                let check = |(parent, file): (JobId, Option<&str>)| {
+                    if let Some(record) = survey.states[parent].record() {
+                        store.check_supply(record, file);
+                    }
+                };
+                store.widely(|| reads.into_par_iter().for_each(check));
+            }
+            if !store.has_new_losses() {
+                return Ok(survey);
+            }
+        }
     }
 
     /// The state of `job`, given those of its parents.
@@ -104,6 +131,18 @@ impl Survey {
     }
 }
 
+/// The outputs that `job` reads: each parent, with the file or none for all.
+pub(crate) fn reads(plan: &Plan, job: JobId) -> impl Iterator<Item = (JobId, Option<&str>)> {
+    plan.jobs[job].inputs.iter().flat_map(|(_, source)| {
+        let (jobs, file) = match source {
+            Source::Path(_) => (&[][..], None),
+            Source::Job { job, file } => (std::slice::from_ref(job), file.as_deref()),
+            Source::Gathered { jobs, file, .. } => (&jobs[..], file.as_deref()),
+        };
+        jobs.iter().map(move |job| (*job, file))
+    })
+}
+
 /// The jobs in groups, each of which reads only the groups before it.
 fn waves(plan: &Plan) -> Vec<Vec<JobId>> {
     let (mut waves, mut depths) = (Vec::new(), Vec::with_capacity(plan.stages.len()));
@@ -118,7 +157,8 @@ fn waves(plan: &Plan) -> Vec<Vec<JobId>> {
 
 /// Hashes a user's inputs. A folder that holds the study does not count what the study writes.
 pub(crate) fn user_files(plan: &Plan, store: &Store) -> Fingerprinter {
-    let ignore = vec![store.root().to_owned(), plan.manifest.results()];
+    let mut ignore = vec![store.root().to_owned(), plan.manifest.results()];
+    ignore.extend(store.remote().and_then(|remote| remote.folder()).map(Path::to_owned));
     Fingerprinter { ignore: Some(ignore), ..store.fingerprinter() }
 }
 

@@ -7,6 +7,7 @@ mod outputs;
 mod plan;
 mod run;
 pub mod setup;
+pub mod share;
 mod store;
 
 use std::io::Write;
@@ -40,7 +41,7 @@ pub fn dispatch(
             writeln!(out, "{}: ok, {stages}, {jobs}", plan.manifest.study)?;
         }
         Command::Path(output) => {
-            writeln!(out, "{}", outputs::locate(&output, registry)?.0.display())?
+            writeln!(out, "{}", outputs::locate(&output, true, registry)?.0.display())?
         }
         Command::Show { output, json, limit } => {
             outputs::show(&output, json, limit, registry, out)?
@@ -55,6 +56,7 @@ pub fn dispatch(
             let max_size = max_size.map(|size| size.as_u64());
             store::gc(&place, &GcOptions { dry_run, older_than, max_size, forget_after }, out)?;
         }
+        Command::Share(command) => return command.run(registry, out),
         Command::Setup(command) => return command.run(registry, out),
         Command::Executor(command) => return command.run(registry),
         Command::Kinds { markdown: true, .. } => kinds::reference(registry, out)?,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use waymark_engine::{State, Survey, UsageError, is_presented, shown_at};
 use waymark_kind::{Registry, suggestion};
 use waymark_table::{Cell, Table};
@@ -12,8 +12,13 @@ use waymark_table::{Cell, Table};
 use crate::args::{Output, Study};
 use crate::layout::{columns, counted, say};
 
-/// Where the output is and, if it is a folder, the files in it.
-pub fn locate(output: &Output, registry: &'static Registry) -> Result<(PathBuf, Vec<String>)> {
+/// Where the output is and, if it is a folder, the files in it. A file that is only in the remote
+/// is fetched, and a folder's files only if it is wanted `whole`.
+pub fn locate(
+    output: &Output,
+    whole: bool,
+    registry: &'static Registry,
+) -> Result<(PathBuf, Option<Vec<String>>)> {
     let (plan, store) = (output.study.plan(registry)?, output.study.place.store()?);
     let (job, file) = plan.find_file(&output.target)?;
     let (name, survey) = (&plan.jobs[job].name, Survey::take(&plan, &store, &[])?);
@@ -22,19 +27,27 @@ pub fn locate(output: &Output, registry: &'static Registry) -> Result<(PathBuf, 
         format!("{name} is not up to date; `waymark plan` says why, and `waymark run` runs it")
     })?;
 
+    // Spelt as the record has it.
+    let file = file.map(|file| file.split('/').filter(|part| !["", "."].contains(part)));
+    let file = file.map(|parts| parts.collect::<Vec<_>>().join("/"));
+    let file = file.as_deref().filter(|file| !file.is_empty());
     let stored = store.place(record, file);
-    if let Some(file) =
-        file.filter(|file| file.split('/').any(|part| part == "..") || !stored.exists())
-    {
+    if let Some(file) = file.filter(|file| !record.has(file)) {
         return Err(UsageError(format!(
             "{name} wrote no `{file}`; {}",
             suggestion(file, record.files())
         ))
         .into());
     }
+    let is_folder = record.files().all(|own| Some(own) != file);
+    if whole || !is_folder {
+        store
+            .fetch(record, file)
+            .map_err(|why| anyhow!("{why:#}; `waymark run --force '{name}'` makes it again"))?;
+    }
     let below =
         record.files().filter_map(|own| Path::new(own).strip_prefix(file.unwrap_or("")).ok());
-    let below = below.map(|path| path.display().to_string()).collect();
+    let below = is_folder.then(|| below.map(|path| path.display().to_string()).collect());
     // Of a report, only the copy in `results/` has the study's provenance.
     let mut shown = shown_at(&plan, job);
     shown.extend(file);
@@ -48,8 +61,8 @@ pub fn show(
     registry: &'static Registry,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (path, files) = locate(output, registry)?;
-    if path.is_dir() {
+    let (path, files) = locate(output, false, registry)?;
+    if let Some(files) = files {
         let line = |file: &String| {
             if json { serde_json::json!({"file": file}).to_string() } else { file.clone() }
         };
@@ -125,6 +138,9 @@ pub fn logs(
     let mut found = false;
     for &job in &jobs {
         let (name, state) = (&plan.jobs[job].name, &survey.states[job]);
+        if let State::Cached { key, .. } = state {
+            store.fetch_log(*key)?;
+        }
         let log = state.key().and_then(|key| store.log(key));
         if state.record().is_some() && state.key().and_then(|key| store.unfinished(key)).is_some() {
             say(&format!(

@@ -38,6 +38,13 @@ pub fn verify(place: &Place, out: &mut dyn Write) -> Result<ExitCode> {
         .iter()
         .try_for_each(|(job, fault)| writeln!(out, "damaged: {job}: {fault}"))?;
     let sound = counted(verified.sound, "job");
+    if verified.partial > 0 {
+        let jobs = counted(verified.partial, "job");
+        writeln!(
+            out,
+            "{jobs} ran elsewhere, with files that were never fetched and are not checked"
+        )?;
+    }
     if verified.damaged.is_empty() {
         writeln!(out, "{sound} verified")?;
         return Ok(ExitCode::SUCCESS);

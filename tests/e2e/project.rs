@@ -122,6 +122,7 @@ impl Project {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("HERE", &self.root).env_remove("WAYMARK_STORE");
+        command.env_remove("WAYMARK_REMOTE").env_remove("WAYMARK_REMOTE_READ_ONLY");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -4,7 +4,7 @@
 //! blocks between files, a copy takes no space.
 
 mod journal;
-mod present;
+pub(crate) mod present;
 
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use crate::content::{Digest, FileInfo};
 use crate::fingerprint::{Fingerprinter, hash};
 use crate::plan::{JobId, Plan};
-use crate::store::{Store, cannot_write, make_folder, seconds};
+use crate::store::{Lost, Store, cannot_write, make_folder, seconds};
 use crate::survey::{FILES_WORTH_A_THREAD, State};
 
 /// Where files that a user changed are moved to, when their place is needed.
@@ -35,12 +35,14 @@ pub fn shown_at(plan: &Plan, job: JobId) -> PathBuf {
 pub fn is_presented(plan: &Plan, store: &Store, states: &[State], job: JobId) -> bool {
     let compare = |presenter| {
         let _hold = store.hold()?;
-        let copy = present::copy(plan, store, states, job, presenter)?;
+        let record = states[job].record().context("the job is not up to date")?;
+        let copy = present::copy(store, record, &present::study(plan, states, job), presenter)?;
         let [wanted, shown] =
             [copy.path(), &shown_at(plan, job)].map(|path| Fingerprinter::default().take(path));
         anyhow::Ok(wanted?.digest == shown?.digest)
     };
-    plan.stage_of(job).kind.present.is_some_and(|presenter| compare(presenter).unwrap_or(false))
+    let presenter = plan.stage_of(job).kind.present.filter(|_| shown_at(plan, job).exists());
+    presenter.is_some_and(|presenter| compare(presenter).unwrap_or(false))
 }
 
 /// A file that belongs in the view.
@@ -67,14 +69,23 @@ pub(crate) fn show(plan: &Plan, store: &Store, states: &[State]) -> Result<Vec<P
         let folder = plan.folder_of(job);
         match plan.stage_of(job).kind.present {
             Some(presenter) => {
-                let copy = present::copy(plan, store, states, job, presenter)?;
+                let study = present::study(plan, states, job);
+                let copy = match present::copy(store, record, &study, presenter) {
+                    // The next pass of the run makes it again.
+                    Err(why) if why.is::<Lost>() => continue,
+                    copy => copy?,
+                };
                 presented.push((folder, Fingerprinter::default().take(copy.path())?.tree, copy));
             }
-            None => wanted.extend(record.tree.files().map(|(file, info)| Wanted {
-                path: format!("{folder}/{file}"),
-                info: *info,
-                source: (Source::Stored(record), file),
-            })),
+            None => {
+                let borrowed = store.is_borrowed(record);
+                let here = |(file, _): &(&str, _)| !borrowed || store.is_intact(record, Some(file));
+                wanted.extend(record.tree.files().filter(here).map(|(file, info)| Wanted {
+                    path: format!("{folder}/{file}"),
+                    info: *info,
+                    source: (Source::Stored(record), file),
+                }));
+            }
         }
     }
     for (folder, tree, copy) in &presented {

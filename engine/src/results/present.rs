@@ -6,28 +6,26 @@ use waymark_kind::{JobInfo, Presenter, StageInfo, StudyInfo};
 
 use crate::plan::{JobId, Plan};
 use crate::run::copy_out;
-use crate::store::Store;
+use crate::store::{Record, Store};
 use crate::survey::State;
 
-/// A copy of the outputs of `job`, as `presenter` leaves it.
-pub(super) fn copy(
-    plan: &Plan,
+/// A copy of the outputs in `record`, as `presenter` leaves it.
+pub(crate) fn copy(
     store: &Store,
-    states: &[State],
-    job: JobId,
+    record: &Record,
+    study: &StudyInfo,
     presenter: Presenter,
 ) -> Result<TempDir> {
     let folder = store.temporary_folder()?;
-    if let Some(record) = states[job].record() {
-        copy_out(store, record, None, folder.path())?;
-    }
-    presenter(folder.path(), &study(plan, states, job))
-        .with_context(|| format!("cannot present {}", plan.jobs[job].name))?;
+    store.fetch(record, None)?;
+    copy_out(store, record, None, folder.path())?;
+    presenter(folder.path(), study)
+        .with_context(|| format!("cannot present {}", record.provenance.job))?;
     Ok(folder)
 }
 
 /// The part of the study that leads to `job`.
-fn study(plan: &Plan, states: &[State], job: JobId) -> StudyInfo {
+pub(crate) fn study(plan: &Plan, states: &[State], job: JobId) -> StudyInfo {
     let leads = plan.with_ancestors((0..plan.jobs.len()).map(|other| other == job).collect());
     let describe = |job: JobId| {
         let (key, made) = (states[job].key()?, &states[job].record()?.provenance);

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 
 use super::locked;
 use crate::content::Digest;
@@ -15,7 +16,7 @@ use crate::fingerprint::Fingerprint;
 use crate::key::Material;
 use crate::plan::{JobId, Plan, Source, stacks};
 use crate::store::{Record, Store, cannot_write, make_folder};
-use crate::survey::{material, user_files};
+use crate::survey::{material, reads, user_files};
 
 /// The stored outputs whose content a run has checked, by their folder's hash and their path.
 pub(super) type Verified = Mutex<HashSet<(Digest, Option<String>)>>;
@@ -58,7 +59,16 @@ impl<'a> Inputs<'a> {
     }
 
     /// The path of each input. Gathered ones are built in `folder`.
+    ///
+    /// # Errors
+    /// [`Lost`](crate::store::Lost), if one is of a job that ran elsewhere and cannot be fetched.
     pub fn place(&self, folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
+        if self.store.has_borrowed() {
+            let reads: Vec<_> = reads(self.plan, self.job).collect();
+            let fetch = |(job, file): &(JobId, _)| self.store.fetch(&self.records[job], *file);
+            self.store.widely(|| reads.par_iter().try_for_each(fetch))?;
+        }
+        self.store.fetch_kept_once(self.plan.stage_of(self.job).kind.name)?;
         let place = |port: &str, source: &Source| match source {
             Source::Path(path) => Ok(path.clone()),
             Source::Job { job, file } => self.stored(*job, file),

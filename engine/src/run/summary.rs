@@ -25,6 +25,8 @@ pub struct Summary {
     pub unmet: Vec<String>,
     /// Whether the run was cancelled.
     pub interrupted: bool,
+    /// How many files of jobs that ran elsewhere are not in the store, and their bytes.
+    pub left_behind: (usize, u64),
     /// The state in which it left each job of the plan.
     pub states: Vec<State>,
 }
@@ -110,7 +112,13 @@ pub(super) fn remember(
         params: manifest.params.clone(),
         set: manifest.set.clone(),
         forced: options.force.clone(),
-        outcome: summary.outcome().to_owned(),
+        outcome: match summary.outcome() {
+            _ if store.has_new_losses() && summary.failed.is_empty() && !summary.interrupted => {
+                "restarted"
+            }
+            outcome => outcome,
+        }
+        .to_owned(),
         ran: summary.ran.len(),
         cached: summary.cached.len(),
         failed: summary.failed.len(),

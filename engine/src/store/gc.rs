@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
-use super::{Lock, Presence, Store, Study, list, remove};
+use super::{Lock, Store, Study, list, remove};
 use crate::content::Digest;
 use crate::fingerprint::note_is_current;
 use crate::key::Key;
@@ -62,7 +62,7 @@ impl Store {
 
         // A run that was killed just after it stored a job left that job's saved state behind.
         for key in in_use.iter().filter(|key| self.work_folder(**key).is_dir()) {
-            if matches!(self.look_up(*key), Presence::Intact(_))
+            if self.record(*key).is_some_and(|record| self.has_outputs(&record))
                 && let Some(workspace) = self.claim(*key)?
             {
                 doomed.push(self.work_folder(*key));

@@ -39,7 +39,7 @@ pub struct RunEntry {
     /// The stages and jobs that were given with `--force`, whose earlier outputs it replaced.
     #[serde(default)]
     pub forced: Vec<String>,
-    /// `done`, `failed`, `unmet` or `interrupted`.
+    /// `done`, `failed`, `unmet`, `interrupted`, or `restarted` to make again what a remote lost.
     pub outcome: String,
     /// How many jobs ran.
     pub ran: usize,
@@ -70,13 +70,14 @@ impl Store {
     /// A study is told from a namesake by where its manifest is. Seen from the store's own
     /// project, that place survives a move of the two together.
     pub(crate) fn study(&self, manifest: &Manifest) -> Study {
+        self.study_at(&manifest.study, &manifest.path)
+    }
+
+    pub(crate) fn study_at(&self, name: &str, manifest: &Path) -> Study {
         let project = self.root.parent().unwrap_or(&self.root);
-        let place = manifest.path.strip_prefix(project).unwrap_or(&manifest.path);
+        let place = manifest.strip_prefix(project).unwrap_or(manifest);
         let id = Digest::of("waymark study", &place.to_string_lossy());
-        Study {
-            store: self.clone(),
-            folder: self.root.join(format!("studies/{}-{id:.8}", manifest.study)),
-        }
+        Study { store: self.clone(), folder: self.root.join(format!("studies/{name}-{id:.8}")) }
     }
 
     /// The runs of the study, oldest first.

@@ -21,6 +21,7 @@ mod lock;
 mod objects;
 mod record;
 mod roots;
+mod sharing;
 mod verify;
 mod work;
 
@@ -28,6 +29,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 pub(crate) use gc::seconds;
@@ -38,6 +40,8 @@ pub(crate) use lock::Lock;
 pub(crate) use record::Presence;
 pub use record::{Provenance, Record};
 pub(crate) use roots::Pins;
+pub use sharing::{Access, Remote, RemoteStatus, Warn};
+pub(crate) use sharing::{Lost, Purpose, Sent};
 pub use verify::Verified;
 pub(crate) use work::Workspace;
 
@@ -53,6 +57,7 @@ const TEMPORARY: &str = ".tmp";
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
+    sharing: Arc<sharing::Sharing>,
 }
 
 impl Store {
@@ -61,7 +66,8 @@ impl Store {
     /// # Errors
     /// A [`UsageError`] if `root` holds something else, or a store of a newer format.
     pub fn open(root: &Path) -> Result<Self> {
-        let store = Self { root: root.canonicalize().or_else(|_| std::path::absolute(root))? };
+        let root = root.canonicalize().or_else(|_| std::path::absolute(root))?;
+        let store = Self { root, sharing: Arc::default() };
         store.has_format()?;
         Ok(store)
     }

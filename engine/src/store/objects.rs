@@ -11,7 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Record, Store, cannot_write, list, remove};
+use super::{Record, Store, cannot_write, list, make_folder, remove};
 use crate::content::{Digest, FileInfo, Tree};
 use crate::fingerprint::Fingerprinter;
 
@@ -119,6 +119,36 @@ impl Store {
             File::open(self.root.join("objects"))?.sync_all()?;
         }
         Ok(())
+    }
+
+    /// Makes the folders of outputs that come from elsewhere, a file at a time.
+    pub(super) fn lay_out(&self, record: &Record) -> Result<()> {
+        let mut folders = record.tree.part(None).filter(|(_, info)| info.is_none());
+        folders.try_for_each(|(name, _)| make_folder(&self.place(record, Some(name))))
+    }
+
+    /// Stores what `fill` writes as the file `name` of the outputs in `record`, if `fill` vouches
+    /// for it. The caller must [`hold`](Self::hold) the store.
+    pub(crate) fn receive(
+        &self,
+        record: &Record,
+        name: &str,
+        fill: impl FnOnce(&mut File) -> std::io::Result<bool>,
+    ) -> Result<()> {
+        let path = self.place(record, Some(name));
+        let executable = matches!(record.tree.0.get(name), Some(Some(info)) if info.executable);
+        let receive = || -> std::io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(self.root.join("tmp"))?;
+            if fill(file.as_file_mut())? {
+                let mode = if executable { 0o555 } else { 0o444 };
+                file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+                stamp(file.as_file()).and_then(|()| file.as_file().sync_all())?;
+                fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+                file.persist(&path)?;
+            }
+            Ok(())
+        };
+        receive().with_context(|| cannot_write(&path))
     }
 
     /// Takes out the outputs of `job`, which were found damaged, and fails with that news. The

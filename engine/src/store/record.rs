@@ -51,6 +51,11 @@ impl Record {
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.tree.files().map(|(path, _)| path)
     }
+
+    /// Whether `path` is a file or folder among the outputs.
+    pub fn has(&self, path: &str) -> bool {
+        self.tree.0.contains_key(path)
+    }
 }
 
 /// Whether the store can serve a key.
@@ -99,8 +104,7 @@ impl Store {
     pub(crate) fn look_up(&self, key: Key) -> Presence {
         match self.record(key) {
             Some(record) if self.has_outputs(&record) => Presence::Intact(record.into()),
-            Some(_) => Presence::Damaged,
-            None => Presence::Absent,
+            record => self.look_elsewhere(key, record),
         }
     }
 
@@ -131,6 +135,8 @@ impl Store {
             true => fs::rename(log, kept_log),
             false => fs::remove_file(kept_log),
         };
-        self.write(&path, &serde_json::to_vec(&Written { record, material })?, durable)
+        self.write(&path, &serde_json::to_vec(&Written { record, material })?, durable)?;
+        self.announce(material.key());
+        Ok(())
     }
 }

@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 
 use super::history::{key_lines, read_lines};
 use super::{Keys, Lock, Store, Study, cannot_write, list, make_folder};
+use crate::content::Digest;
 use crate::key::Key;
 use crate::manifest::Manifest;
 
@@ -68,6 +69,19 @@ impl Study {
                 return Ok(Pins { lock, path });
             }
         }
+    }
+
+    /// Keeps jobs that came from elsewhere from `gc`, until the next run of `profile` ends.
+    pub fn keep<'a>(
+        &self,
+        profile: Option<&str>,
+        why: &str,
+        jobs: impl IntoIterator<Item = (&'a str, Key)>,
+    ) -> Result<()> {
+        let (folder, lines) = (self.profile_folder(profile), key_lines(jobs));
+        make_folder(&folder)?;
+        let name = format!("{PINS}{why}-{:.16}", Digest::from(blake3::hash(lines.as_bytes())));
+        self.store.write(&folder.join(name), lines.as_bytes(), true)
     }
 
     /// The key with which each job last succeeded, under `profile` if it has run under it.

@@ -14,6 +14,8 @@ use crate::key::Key;
 pub struct Verified {
     /// The jobs whose record and outputs are sound.
     pub sound: usize,
+    /// Those of them that ran elsewhere, and have files that were never fetched.
+    pub partial: usize,
     /// Each other job, with what is wrong with it.
     pub damaged: Vec<(String, String)>,
 }
@@ -37,10 +39,15 @@ impl Store {
                 .filter(|_| self.material(key).is_some_and(|material| material.key() == key));
             let (job, fault) = match record {
                 Some(record) => {
-                    let fault = faults
-                        .entry(record.digest)
-                        .or_insert_with(|| self.fault(&record, None, &Fingerprinter::default()))
-                        .clone();
+                    let borrowed = self.entry(key).is_some_and(|entry| entry.origin.is_some());
+                    let here = |name: &&str| self.place(&record, Some(name)).exists();
+                    let partial = borrowed && !record.files().all(|name| here(&name));
+                    let check = |file| self.fault(&record, file, &Fingerprinter::default());
+                    let fault = match partial {
+                        true => record.files().filter(here).find_map(|name| check(Some(name))),
+                        false => faults.entry(record.digest).or_insert_with(|| check(None)).clone(),
+                    };
+                    verified.partial += usize::from(partial && fault.is_none());
                     if fault.is_some() {
                         self.discard(record.digest)?;
                     }
