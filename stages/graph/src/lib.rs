@@ -10,6 +10,7 @@ mod leiden;
 mod load;
 mod paths;
 mod search;
+mod subgraphs;
 
 pub use folder::{GRAPH, GRAPH_OUTPUTS};
 pub use graph::{Edge, Graph};
@@ -24,6 +25,9 @@ pub fn register(registry: &mut waymark_kind::Registry) {
         .add::<paths::Shortest>()
         .add::<paths::Split>()
         .add::<paths::Score>()
+        .add::<subgraphs::Subgraphs>()
+        .add::<subgraphs::Contexts>()
+        .add::<subgraphs::Reuse>()
         .add::<anatomy::Anatomy>()
         .add::<anatomy::Bias>()
         .add::<anatomy::Bounds>()

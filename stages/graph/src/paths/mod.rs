@@ -8,8 +8,9 @@ mod shortest;
 mod split;
 mod walk;
 
-pub use rows::for_each_path;
-pub use score::Score;
+pub use rows::{HOPS, NODES, Paths, SOURCE, TARGET, for_each_path, pair};
+pub use score::{Mean, Score, attempts};
+pub use selection::Selection;
 pub use shortest::Shortest;
 pub use split::Split;
 pub use walk::Walk;

@@ -149,7 +149,7 @@ impl Run for Score {
 }
 
 /// Each row's source and target, and its walk.
-fn attempts(batch: &RecordBatch, nodes: usize) -> Result<Vec<((u32, u32), Walk)>> {
+pub fn attempts(batch: &RecordBatch, nodes: usize) -> Result<Vec<((u32, u32), Walk)>> {
     let queries = node_column(batch, "source")?.into_iter().zip(node_column(batch, "target")?);
     let attempt = |((source, target), output): ((u32, u32), Cell)| {
         ensure!(
@@ -188,18 +188,18 @@ fn with_scores(generations: &RecordBatch, judged: &[Judgement]) -> Result<Record
 }
 
 #[derive(Default)]
-struct Mean {
+pub struct Mean {
     sum: f64,
-    count: u64,
+    pub count: u64,
 }
 
 impl Mean {
-    fn add(&mut self, value: impl Into<f64>) {
+    pub fn add(&mut self, value: impl Into<f64>) {
         self.sum += value.into();
         self.count += 1;
     }
 
-    fn cell(&self) -> Cell {
+    pub fn cell(&self) -> Cell {
         (self.count > 0).then(|| self.sum / self.count as f64).into()
     }
 }

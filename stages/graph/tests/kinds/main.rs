@@ -5,9 +5,11 @@ mod generate;
 mod leiden;
 mod load;
 mod mixture;
+mod reuse;
 mod score;
 mod shortest;
 mod split;
+mod subgraphs;
 
 use std::path::{Path, PathBuf};
 

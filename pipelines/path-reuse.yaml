@@ -1,0 +1,218 @@
+# Path reuse (Dai et al., arXiv 2604.03557, section 4 and appendix A): asked for a path within a
+# listed subgraph, a transformer answers from the whole graph that it has memorised, early in
+# training or for good if its data are few.
+study: path-reuse
+
+params:
+  seeds: [0, 1, 2]
+  nodes: 8
+  large: {name: large, share: 0.2, epochs: 12, keep: 1}
+  tiny: {name: tiny, share: 0.01, epochs: 60, keep: 4}
+  max_test: 500
+  model: {width: 64, layers: 3, heads: 4, kv_heads: null, head_size: null}
+  packing: fixed
+  loss: all
+  batch: 8                            # blocks of 128 tokens
+  lr: 2e-3
+  device: cpu
+  precision: f32
+  judge: true                         # whether claims get verdicts
+  enforce: true                       # whether a changed verdict fails the run
+
+profiles:
+  smoke:
+    seeds: [0, 1]
+    nodes: 7
+    large: {name: large, share: 0.02, epochs: 2, keep: 1}
+    tiny: {name: tiny, share: 0.005, epochs: 2, keep: 1}
+    max_test: 20
+    model: {width: 16, layers: 1, heads: 2, kv_heads: null, head_size: null}
+    judge: false
+  paper:                              # its text gives no number of epochs: these are untried
+    nodes: 10
+    large: {name: large, share: 0.2, epochs: 49, keep: 1}
+    tiny: {name: tiny, share: 0.001, epochs: 5000, keep: 100}
+    max_test: 20000
+    model: {width: 512, layers: 6, heads: 16, kv_heads: 8, head_size: 64}
+    batch: 2048
+    lr: 5e-4
+    device: cuda
+    precision: bf16
+    enforce: false
+
+stages:
+  graph:
+    kind: graph.erdos_renyi
+    matrix: {seed: "${seeds}"}
+    with: {nodes: "${nodes}", p: 0.4, seed: "${seed}"}
+  subgraphs:                          # all of 4 to `nodes` - 2 nodes, less up to 3 edges
+    kind: graph.subgraphs
+    inputs: {graph: graph}
+  samples:                            # 0 1 | 1 3 | 2 3 S 0 E 3 PATH 0 1 3 END
+    kind: paths.contexts
+    matrix: {ratio: ["${large}", "${tiny}"]}
+    inputs: {graph: graph, subgraphs: subgraphs}
+    with: {test: 0.1, train_ratio: "${ratio.share}", max_test: "${max_test}", seed: "${seed}"}
+  tokenizer:
+    kind: tokenizer.train
+    inputs: {corpus: samples/train.parquet}
+    with: {end: END}
+  train:
+    kind: model.pretrain
+    inputs: {corpus: samples/train.parquet, tokenizer: tokenizer, validation: samples/test.parquet}
+    with:
+      width: ${model.width}
+      layers: ${model.layers}
+      heads: ${model.heads}
+      kv_heads: ${model.kv_heads}
+      head_size: ${model.head_size}
+      packing: ${packing}
+      loss: ${loss}
+      batch: ${batch}
+      lr: ${lr}
+      epochs: ${ratio.epochs}
+      keep: ${ratio.keep}
+      device: ${device}
+      precision: ${precision}
+      seed: ${seed}
+  in_context:                         # greedy, from every checkpoint, on held-out subgraphs
+    kind: model.generate
+    inputs: {model: train, prompts: samples/test.parquet}
+    with: {max_new_tokens: 12, device: "${device}"}
+  no_context:                         # every reachable pair, with no edges listed
+    kind: model.generate
+    inputs: {model: train, prompts: samples/pairs.parquet}
+    with: {max_new_tokens: 12, device: "${device}"}
+  score:
+    kind: paths.reuse
+    inputs: {graph: graph, generations: in_context, global: no_context}
+
+  claims:
+    kind: claims
+    gather: [ratio, seed]
+    inputs: {metrics: score, losses: train/checkpoints.parquet}
+    with:
+      judge: ${judge}
+      enforce: ${enforce}
+      claims:
+        - id: learns
+          statement: With much data, the model learns to find paths within the context
+          paper: eventually learns
+          table: metrics
+          where: {ratio: large}
+          value: local
+          measure: last
+          at_least: 0.9
+        - id: exist-first
+          statement: Exist accuracy reaches 0.8 at an earlier epoch than Local does
+          paper: earlier
+          table: metrics
+          where: {ratio: large}
+          value: exist
+          measure: rises_to
+          level: 0.8
+          minus: {value: local}
+          below: 0
+        - id: global-first
+          statement: At the first checkpoint, Global accuracy is above Local
+          paper: earlier
+          table: metrics
+          where: {ratio: large}
+          value: global
+          measure: first
+          minus: {value: local}
+          above: 0
+        - id: reuse-early
+          statement: At its peak, reuse makes up at least a tenth of the answers
+          paper: often
+          table: metrics
+          where: {ratio: large}
+          value: reuse
+          measure: max
+          at_least: 0.1
+        - id: reuse-fades
+          statement: With much data, reuse falls from its peak
+          paper: falls
+          table: metrics
+          where: {ratio: large}
+          value: reuse
+          measure: drop
+          at_least: 0.05
+        - id: reuse-persists
+          statement: With little data, reuse still makes up a tenth of the answers at the end
+          paper: persists
+          table: metrics
+          where: {ratio: tiny}
+          value: reuse
+          measure: last
+          at_least: 0.1
+        - id: reuse-by-ratio
+          statement: Reuse ends higher with little data than with much
+          paper: higher
+          table: metrics
+          where: {ratio: tiny}
+          value: reuse
+          measure: last
+          minus: {where: {ratio: large}}
+          above: 0
+        - id: exist-high
+          statement: With little data, Exist accuracy ends high
+          paper: remains high
+          table: metrics
+          where: {ratio: tiny}
+          value: exist
+          measure: last
+          at_least: 0.8
+        - id: global-high
+          statement: So does Global accuracy
+          paper: remains high
+          table: metrics
+          where: {ratio: tiny}
+          value: global
+          measure: last
+          at_least: 0.8
+        - id: exist-declines
+          statement: With little data, Exist accuracy falls from its peak
+          paper: gradually declines
+          table: metrics
+          where: {ratio: tiny}
+          value: exist
+          measure: drop
+          at_least: 0.02
+        - id: global-unstable
+          statement: So does Global accuracy
+          paper: not stable
+          table: metrics
+          where: {ratio: tiny}
+          value: global
+          measure: drop
+          at_least: 0.05
+        - id: loss-falls
+          statement: With little data, the validation loss ends within 0.02 nats of its lowest
+          paper: continues to decrease
+          table: losses
+          where: {ratio: tiny}
+          value: validation_loss
+          measure: last
+          minus: {measure: min}
+          at_most: 0.02
+
+  report:
+    kind: report
+    gather: [ratio, seed]
+    inputs: {claims: claims, metrics: score, losses: train/checkpoints.parquet, sizes: samples/summary.parquet}
+    with:
+      title: Path reuse
+      text: >-
+        A prompt lists the edges of a subgraph and asks for a path. Exist counts the answers that
+        are paths of the whole graph, and Local those that also keep to the subgraph. Reuse is the
+        difference. Global asks for every reachable pair with no edges listed. Blind is the Local
+        accuracy of a solver that knows the graph and ignores the context.
+      plots:
+        - {id: large, title: Accuracy with much data, table: metrics, where: {ratio: large}, x: epoch, y: [local, exist, global, blind], y_label: accuracy, band: range, y_limits: [0, 1]}
+        - {id: tiny, title: Accuracy with little data, table: metrics, where: {ratio: tiny}, x: epoch, y: [local, exist, global, blind], y_label: accuracy, band: range, y_limits: [0, 1]}
+        - {id: reuse, title: Reuse, table: metrics, x: epoch, y: reuse, color: ratio, x_log: true, band: range}
+        - {id: conflicts, title: Reuse where the context holds no shortest path of the graph, table: metrics, x: epoch, y: reuse_conflicts, y_label: reuse, color: ratio, x_log: true, band: range, y_limits: [0, 1]}
+        - {id: loss, title: Loss, table: losses, x: epoch, y: [loss, validation_loss], y_label: nats a token, color: ratio, x_log: true, band: range}
+      tables:
+        - {title: The data, table: sizes, columns: [ratio, seed, subgraphs, samples, train, test, pairs]}

@@ -1,0 +1,209 @@
+//! The `graph.subgraphs` kind.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, ensure};
+use arrow_array::RecordBatch;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
+use waymark_table::{Table, Writer, batch};
+
+use super::choose::Family;
+use super::rows::{ends, fingerprint};
+use super::{Link, touched};
+use crate::folder::integers;
+use crate::generate::{ErdosRenyi, Sbm};
+use crate::{GRAPH, Graph};
+
+/// The draws in a row that may find nothing new before sampling gives up.
+const PATIENCE: u32 = 100_000;
+/// The most edges in a batch of subgraphs.
+const BATCH_EDGES: usize = 1 << 18;
+
+/// Lists every subgraph within given sizes, or a sample of them.
+///
+/// A subgraph is a set of nodes with the edges among them, less a few. Each of its nodes has an
+/// edge, and no subgraph is listed twice.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Subgraphs {
+    /// The fewest nodes in a subgraph.
+    #[schemars(range(min = 2))]
+    min_nodes: u32,
+    /// The most nodes in a subgraph. Left out, it is two fewer than the graph has.
+    #[schemars(range(min = 2))]
+    max_nodes: Option<u32>,
+    /// The most edges that are removed from those among its nodes.
+    max_removed: u32,
+    /// Draw this many, for a graph that has too many to list. The draw is not uniform: the size and
+    /// the number of edges removed are, and the nodes grow along edges from a random one.
+    #[schemars(range(min = 1, max = 50_000_000))]
+    sample: Option<u64>,
+    /// The seed of the sample.
+    seed: u64,
+    /// The most choices of nodes and edges to try without `sample`. They are counted first, and
+    /// more than this is an error.
+    #[schemars(range(min = 1))]
+    limit: u64,
+}
+
+impl Default for Subgraphs {
+    fn default() -> Self {
+        Self {
+            min_nodes: 4,
+            max_nodes: None,
+            max_removed: 3,
+            sample: None,
+            seed: 0,
+            limit: 50_000_000,
+        }
+    }
+}
+
+impl Kind for Subgraphs {
+    const NAME: &'static str = "graph.subgraphs";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[Port::new("graph", GRAPH, "The graph.")];
+    const OUTPUTS: &'static [Output] = &[
+        Output::table(
+            "subgraphs.parquet",
+            "One row a subgraph.",
+            &[
+                ("nodes", "Its number of nodes."),
+                ("edges", "Its number of edges."),
+                ("removed", "The edges among its nodes that it lacks."),
+                ("sources", "The node that each edge leaves, in order."),
+                ("targets", "The node that each edge enters."),
+            ],
+        ),
+        Output::table("summary.parquet", "One row.", &[("subgraphs", "The subgraphs listed.")]),
+    ];
+    const NOT_IN_KEY: &'static [&'static str] = &["limit"];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        if self.max_nodes.is_some_and(|max| max < self.min_nodes) {
+            let message = format!("must be at least `min_nodes`, which is {}", self.min_nodes);
+            return Err(ParamError::at(["max_nodes"], message));
+        }
+        let drawn = inputs
+            .get("graph")
+            .filter(|wire| matches!(wire.kind, Some(Sbm::NAME | ErdosRenyi::NAME)));
+        match drawn.and_then(|wire| wire.params["nodes"].as_u64()) {
+            Some(nodes) => self.sizes(nodes as usize).map(drop).map_err(ParamError::new),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Run for Subgraphs {
+    fn run(&self, job: &Job) -> Result<()> {
+        let graph = Graph::read(job.input("graph")?)?;
+        let sizes = self.sizes(graph.names.len()).map_err(anyhow::Error::msg)?;
+        let family = Family::new(&graph, sizes, self.max_removed as usize);
+        let writer = Writer::create(job.out().join("subgraphs.parquet"), columns(&[])?.schema())?;
+        let mut rows = Rows { writer, waiting: Vec::new(), edges: 0, count: 0 };
+        match self.sample {
+            Some(sample) => self.draw(&family, sample, &mut rows, job)?,
+            None => self.list(&family, &mut rows, job)?,
+        }
+        ensure!(
+            rows.count > 0,
+            "the graph has no subgraph of {} nodes or more in which each node has an edge; lower \
+             `min_nodes`",
+            self.min_nodes
+        );
+        rows.flush()?;
+        rows.writer.finish()?;
+        Table::of_row([("subgraphs", rows.count.into())]).write(&job.out().join("summary.parquet"))
+    }
+}
+
+impl Subgraphs {
+    fn sizes(&self, nodes: usize) -> Result<RangeInclusive<usize>, String> {
+        let least = self.min_nodes as usize;
+        let most = self.max_nodes.map_or(nodes.saturating_sub(2), |most| nodes.min(most as usize));
+        if most < least {
+            let cure = if least > nodes { "" } else { ", or set `max_nodes`" };
+            return Err(format!(
+                "subgraphs of this graph of {nodes} nodes have at most {most}, and `min_nodes` is \
+                 {least}; lower it{cure}"
+            ));
+        }
+        Ok(least..=most)
+    }
+
+    fn list(&self, family: &Family, rows: &mut Rows, job: &Job) -> Result<()> {
+        let choices = family.count(|choices| {
+            ensure!(
+                choices <= self.limit as f64,
+                "there are more than {} ways to choose a subgraph; draw some with `sample`, lower \
+                 `max_nodes` or `max_removed`, or raise `limit`",
+                self.limit
+            );
+            Ok(())
+        })?;
+        let mut tried = 0;
+        family.for_each(|subgraph| {
+            tried += 1;
+            if tried % 4096 == 0 {
+                job.progress(tried, choices as u64, String::new);
+            }
+            subgraph.map_or(Ok(()), |subgraph| rows.push(subgraph))
+        })
+    }
+
+    fn draw(&self, family: &Family, sample: u64, rows: &mut Rows, job: &Job) -> Result<()> {
+        let (mut random, mut known, mut misses) = (crate::random(self.seed, 8), HashSet::new(), 0);
+        while rows.count < sample && misses < PATIENCE {
+            misses += 1;
+            let drawn = family.draw(&mut random);
+            if let Some(new) = drawn.filter(|(links, _)| known.insert(fingerprint(links))) {
+                misses = 0;
+                rows.push(new)?;
+                job.progress(rows.count, sample, String::new);
+            }
+        }
+        if (1..sample).contains(&rows.count) {
+            job.warn(format!(
+                "found only {} of the {sample} subgraphs asked for; leave `sample` out to list all",
+                rows.count
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Writes subgraphs in batches.
+struct Rows {
+    writer: Writer,
+    waiting: Vec<(Vec<Link>, usize)>,
+    edges: usize,
+    count: u64,
+}
+
+impl Rows {
+    fn push(&mut self, subgraph: (Vec<Link>, usize)) -> Result<()> {
+        self.edges += subgraph.0.len();
+        self.count += 1;
+        self.waiting.push(subgraph);
+        if self.edges >= BATCH_EDGES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.edges = 0;
+        self.writer.write(&columns(&std::mem::take(&mut self.waiting))?)
+    }
+}
+
+fn columns(subgraphs: &[(Vec<Link>, usize)]) -> Result<RecordBatch> {
+    let links = subgraphs.iter().map(|(links, _)| &links[..]);
+    batch([
+        ("nodes", integers(links.clone().map(|links| touched(links).len() as i64))),
+        ("edges", integers(links.clone().map(|links| links.len() as i64))),
+        ("removed", integers(subgraphs.iter().map(|(_, removed)| *removed as i64))),
+        ("sources", ends(links.clone(), |link| link.0)),
+        ("targets", ends(links, |link| link.1)),
+    ])
+}

@@ -1,0 +1,198 @@
+//! The `paths.reuse` kind.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use arrow_schema::DataType;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Job, Kind, Output, Port, Run, TABLE};
+use waymark_table::{Cell, Table, batches, cells};
+
+use super::rows::context_of;
+use super::{Link, steps};
+use crate::folder::{column, write_typed};
+use crate::paths::{Mean, Walk, attempts};
+use crate::search::{Search, Successors};
+use crate::{GRAPH, Graph};
+
+const NEEDS: &[&str] = &["source", "target", "prompt", "output"];
+
+/// Scores paths that were asked for within a context: Local, Exist and Global accuracy, and reuse.
+///
+/// A path counts only if it starts at the source, ends at the target and terminates with `END`.
+/// It need not be a shortest one. The context is read from the prompt.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reuse {}
+
+impl Kind for Reuse {
+    const NAME: &'static str = "paths.reuse";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("graph", GRAPH, "The whole graph."),
+        Port::new("generations", TABLE, "The model's answers to test.parquet of `paths.contexts`.")
+            .needs(NEEDS),
+        Port::new("global", TABLE, "Its answers to pairs.parquet, which has no contexts.")
+            .needs(NEEDS)
+            .optional(),
+    ];
+    const OUTPUTS: &'static [Output] = &[Output::table(
+        "metrics.parquet",
+        "One row a checkpoint. A mean of nothing is null.",
+        &[
+            ("epoch", "The checkpoint's epoch, or null if the generations have none."),
+            ("step", "The checkpoint's step, likewise."),
+            ("generations", "The number of generations with a context."),
+            ("local", "The share whose steps are all edges of the graph and of the context."),
+            ("exist", "The share whose steps are all edges of the graph."),
+            ("reuse", "`exist` - `local`: true paths that leave the context."),
+            ("blind", "`local` for a random shortest path of the graph, whatever the context."),
+            ("conflicts", "The generations whose context holds no shortest path of the graph."),
+            ("local_conflicts", "`local` on those."),
+            ("reuse_conflicts", "`reuse` on those."),
+            ("global", "The share of `global` whose steps are all edges of the graph."),
+            ("global_multi_hop", "The same on the pairs that are not an edge."),
+        ],
+    )];
+}
+
+/// The running totals of one checkpoint.
+#[derive(Default)]
+struct Tally {
+    local: Mean,
+    exist: Mean,
+    reuse: Mean,
+    blind: Mean,
+    local_conflicts: Mean,
+    reuse_conflicts: Mean,
+    global: Mean,
+    global_multi_hop: Mean,
+}
+
+impl Run for Reuse {
+    fn run(&self, job: &Job) -> Result<()> {
+        let graph = Graph::read(job.input("graph")?)?;
+        let whole = graph.successors();
+        let is_edge = |(from, to): Link| whole.contains_edge(from, to);
+        let mut tallies = BTreeMap::<[Cell; 2], Tally>::new();
+
+        let mut blind_by_prompt = HashMap::new();
+        for_each_attempt(job.input("generations")?, &graph, |attempt| {
+            ensure!(
+                !attempt.context.is_empty(),
+                "its prompt lists no edges; answers to prompts with no context go to the input \
+                 `global`"
+            );
+            let allowed = steps(&attempt.context, graph.directed);
+            let allows = |step: Link| allowed.binary_search(&step).is_ok();
+            let exist = attempt.follows(is_edge);
+            let local = exist && attempt.follows(allows);
+            let blind = *blind_by_prompt
+                .entry((attempt.context, attempt.query))
+                .or_insert_with(|| share_allowed(&whole, attempt.query, allows));
+            let tally = tallies.entry(attempt.checkpoint).or_default();
+            tally.local.add(local);
+            tally.exist.add(exist);
+            tally.reuse.add(exist && !local);
+            tally.blind.add(blind);
+            if blind == 0.0 {
+                tally.local_conflicts.add(local);
+                tally.reuse_conflicts.add(exist && !local);
+            }
+            Ok(())
+        })?;
+        if let Some(file) = job.optional_input("global") {
+            for_each_attempt(file, &graph, |attempt| {
+                ensure!(
+                    attempt.context.is_empty(),
+                    "its prompt lists edges, and the input `global` takes prompts with no context"
+                );
+                let correct = attempt.follows(is_edge);
+                let tally = tallies.entry(attempt.checkpoint).or_default();
+                tally.global.add(correct);
+                if !is_edge(attempt.query) {
+                    tally.global_multi_hop.add(correct);
+                }
+                Ok(())
+            })?;
+        }
+
+        let mut metrics = Table::new(Self::OUTPUTS[0].columns.iter().map(|(name, _)| *name));
+        for (checkpoint, tally) in tallies {
+            let values = [
+                tally.local.count.into(),
+                tally.local.cell(),
+                tally.exist.cell(),
+                tally.reuse.cell(),
+                tally.blind.cell(),
+                tally.local_conflicts.count.into(),
+                tally.local_conflicts.cell(),
+                tally.reuse_conflicts.cell(),
+                tally.global.cell(),
+                tally.global_multi_hop.cell(),
+            ];
+            metrics.rows.push(checkpoint.into_iter().chain(values).collect());
+        }
+        write_typed(&metrics, &DataType::Float64, &job.out().join("metrics.parquet"))
+    }
+}
+
+/// One generation.
+struct Attempt {
+    checkpoint: [Cell; 2],
+    context: Vec<Link>,
+    query: Link,
+    walk: Walk,
+}
+
+impl Attempt {
+    /// Whether it answers its query by steps that `allows` accepts.
+    fn follows(&self, allows: impl Fn(Link) -> bool) -> bool {
+        self.walk.judge(self.query, 0, |step| allows(step).then_some(1)).strictly_correct
+    }
+}
+
+fn for_each_attempt(
+    file: &Path,
+    graph: &Graph,
+    mut visit: impl FnMut(Attempt) -> Result<()>,
+) -> Result<()> {
+    let mut row = 0;
+    for batch in batches(file, &[])? {
+        let (batch, name) = (batch?, || file.display().to_string());
+        let optional = |name: &str| match batch.column_by_name(name) {
+            Some(array) => cells(array),
+            None => Ok(vec![Cell::Null; batch.num_rows()]),
+        };
+        let checkpoints = optional("epoch")?.into_iter().zip(optional("step")?);
+        let prompts = cells(column(&batch, "prompt").with_context(name)?)?;
+        let attempts = attempts(&batch, graph.names.len()).with_context(name)?;
+        for ((checkpoint, prompt), (query, walk)) in checkpoints.zip(prompts).zip(attempts) {
+            row += 1;
+            context_of(&prompt.to_string())
+                .context("its prompt is not of the form `u v | u v S source E target PATH`")
+                .and_then(|context| {
+                    visit(Attempt { checkpoint: checkpoint.into(), context, query, walk })
+                })
+                .with_context(|| format!("{}, row {row}", name()))?;
+        }
+    }
+    ensure!(row > 0, "{} holds no generations", file.display());
+    Ok(())
+}
+
+/// The share of the graph's shortest paths for `query` whose every step `allows` accepts.
+fn share_allowed(whole: &Successors, (source, target): Link, allows: impl Fn(Link) -> bool) -> f64 {
+    // For each node, the shortest paths to it: all, and those allowed.
+    let mut ways = vec![(0.0, 0.0); whole.node_count()];
+    ways[source as usize] = (1.0, 1.0);
+    Search::new(whole).run(source, u32::MAX, |from, to| {
+        let (all, allowed) = ways[from as usize];
+        ways[to as usize].0 += all;
+        ways[to as usize].1 += if allows((from, to)) { allowed } else { 0.0 };
+    });
+    let (all, allowed) = ways[target as usize];
+    if all > 0.0 { allowed / all } else { 0.0 }
+}
