@@ -5,7 +5,8 @@ study: path-reuse
 
 params:
   seeds: [0, 1, 2]
-  nodes: 8
+  max_nodes: 6
+  sample: 10000                       # subgraphs, so that each seed's graph gives as much data
   large: {name: large, share: 0.2, epochs: 12, keep: 1}
   tiny: {name: tiny, share: 0.01, epochs: 60, keep: 4}
   max_test: 500
@@ -22,14 +23,15 @@ params:
 profiles:
   smoke:
     seeds: [0, 1]
-    nodes: 7
-    large: {name: large, share: 0.02, epochs: 2, keep: 1}
-    tiny: {name: tiny, share: 0.005, epochs: 2, keep: 1}
+    sample: 100
+    large: {name: large, share: 0.2, epochs: 2, keep: 1}
+    tiny: {name: tiny, share: 0.05, epochs: 2, keep: 1}
     max_test: 20
     model: {width: 16, layers: 1, heads: 2, kv_heads: null, head_size: null}
     judge: false
   paper:                              # its text gives no number of epochs: these are untried
-    nodes: 10
+    max_nodes: 8
+    sample: null                      # all of them
     large: {name: large, share: 0.2, epochs: 49, keep: 1}
     tiny: {name: tiny, share: 0.001, epochs: 5000, keep: 100}
     max_test: 20000
@@ -44,10 +46,11 @@ stages:
   graph:
     kind: graph.erdos_renyi
     matrix: {seed: "${seeds}"}
-    with: {nodes: "${nodes}", p: 0.4, seed: "${seed}"}
-  subgraphs:                          # all of 4 to `nodes` - 2 nodes, less up to 3 edges
+    with: {nodes: 10, p: 0.4, seed: "${seed}"}
+  subgraphs:                          # the edges among a few nodes, less up to 3
     kind: graph.subgraphs
     inputs: {graph: graph}
+    with: {min_nodes: 4, max_nodes: "${max_nodes}", max_removed: 3, sample: "${sample}", seed: "${seed}"}
   samples:                            # 0 1 | 1 3 | 2 3 S 0 E 3 PATH 0 1 3 END
     kind: paths.contexts
     matrix: {ratio: ["${large}", "${tiny}"]}
