@@ -35,7 +35,7 @@ pub use plan::{Job, JobId, Plan, Stage};
 pub use results::{is_presented, shown_at};
 pub use run::{Budget, Ending, Observer, RunOptions, Summary, reap, slurm};
 pub use schema::manifest_schema;
-pub use share::{Transferred, pull, push, run};
+pub use share::{Export, Import, Imported, Packed, Transferred, pull, push, run};
 pub use store::{
     Access, Collected, GcOptions, Provenance, Record, Remote, RemoteStatus, RunEntry, Store,
     Verified, Warn,

@@ -2,6 +2,7 @@
 //!
 //! This crate only moves bytes. What they mean, and every check of them, is in [`waymark_engine`].
 
+mod archive;
 mod folder;
 mod objects;
 mod s3;
@@ -10,6 +11,7 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use archive::Archive;
 use waymark_engine::{Remote, UsageError};
 
 /// The remote that `place` names: `s3://BUCKET/PREFIX`, `file:///FOLDER` or a folder. Nothing is

@@ -1,5 +1,9 @@
 //! A study and other people: runs with a remote, `push` and `pull`, `export` and `import`.
 
+mod export;
+mod import;
+mod index;
+mod sources;
 mod transfer;
 
 use std::collections::HashSet;
@@ -8,6 +12,8 @@ use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+pub use export::Export;
+pub use import::{Import, Imported, Packed};
 pub use transfer::{Transferred, pull, push};
 
 use crate::key::Key;

@@ -37,7 +37,7 @@ impl Store {
     }
 
     /// Whether the outputs in `record` are there. What lies beside them can wait for a reader.
-    pub(super) fn has_outputs(&self, record: &Record) -> bool {
+    pub(crate) fn has_outputs(&self, record: &Record) -> bool {
         let own = record.tree.part(None).skip(1);
         (!record.tree.0.is_empty() && self.are_stamped(record, own)) || self.is_intact(record, None)
     }

@@ -70,6 +70,13 @@ impl Store {
         Entry::check(&fs::read(self.record_path(key)).ok()?, key).ok()
     }
 
+    /// In full, the `record` that a look-up of `key` gave, here or in the remote.
+    pub(crate) fn entry_behind(&self, key: Key, record: &Record) -> Option<Entry> {
+        let same = |entry: &Entry| entry.record.digest == record.digest;
+        let offered = || Some(Entry::clone(&*self.sharing.link.as_ref()?.offer(key)?));
+        self.entry(key).filter(same).or_else(offered).filter(same)
+    }
+
     /// Stores the record of a job that ran elsewhere. The caller must [`hold`](Self::hold) the
     /// store.
     pub(crate) fn adopt(&self, entry: &Entry, origin: Origin) -> Result<()> {
