@@ -110,10 +110,12 @@ fn a_changed_verdict_or_a_faulty_study_fails_and_hides_no_other() {
 fn a_document_keeps_its_line_ends_and_a_faulty_one_is_left_whole() {
     let project = project();
     project.ran("");
-    let windows = |table| format!("\u{feff}{}", document(table).replace('\n', "\r\n"));
-    project.write("doc.md", windows(""));
-    project.waymark("index @ --update doc.md").exits(0);
-    assert_eq!(project.read("doc.md"), windows(TABLE));
+    for line_end in ["\r\n", "\r"] {
+        let saved = |table| format!("\u{feff}{}", document(table).replace('\n', line_end));
+        project.write("doc.md", saved(""));
+        project.waymark("index @ --update doc.md").exits(0);
+        assert_eq!(project.read("doc.md"), saved(TABLE));
+    }
 
     for (text, fault) in [
         ("\n<!-- claims: demo -->\n| a |\n", "doc.md:2: the table of `demo` has no"),

@@ -32,7 +32,7 @@ impl Document {
         let bytes = bytes.map_err(|why| UsageError(format!("cannot read {name}: {why}")))?;
         let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| {
-            UsageError(format!("{name} is not UTF-8; save it so, as it must be written again"))
+            UsageError(format!("{name} is not UTF-8 text; save it so, as it must be written again"))
         })?;
         let slots =
             slots(&text).map_err(|(line, why)| UsageError(format!("{name}:{line}: {why}")))?;
@@ -90,7 +90,8 @@ fn slots(text: &str) -> Result<Vec<Slot>, (usize, String)> {
         Err((number, format!("the table of `{}` has no `<!-- end -->`", slot.study)))
     };
     let (mut slots, mut open, mut fence, mut at) = (Vec::new(), None::<(usize, Slot)>, None, 0);
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+    let last = if text.contains('\n') { '\n' } else { '\r' };
+    for (number, line) in (1..).zip(text.split_inclusive(last)) {
         let (start, bare) = (at, line.trim_start_matches('\u{feff}').trim());
         at += line.len();
         let comment = bare.strip_prefix("<!--").and_then(|rest| rest.strip_suffix("-->"));
@@ -98,7 +99,7 @@ fn slots(text: &str) -> Result<Vec<Slot>, (usize, String)> {
         match (comment.strip_prefix("claims:"), open.take()) {
             (Some(_), Some(earlier)) => return unclosed(earlier),
             (Some(study), None) => {
-                let line_end = if line.ends_with("\r\n") { "\r\n" } else { "\n" };
+                let line_end = ["\r\n", "\r"].into_iter().find(|end| line.ends_with(end)).unwrap_or("\n");
                 let slot = Slot { study: study.trim().to_owned(), inside: at..at, line_end };
                 open = Some((number, slot));
             }
