@@ -83,6 +83,7 @@ lint() {
     "$tools/ruff" check .
     "$tools/ruff" format --check .
     "$tools/mypy"
+    "$tools/mypy" scripts
     find . \( -name target -o -name results -o -name '.?*' \) -prune -o -name '*.sh' -print0 |
         xargs -0 "$tools/shellcheck" --external-sources x .ci/run
     actionlint -shellcheck "$tools/shellcheck" .github/workflows/*.yml

@@ -91,6 +91,18 @@ fn doctor_finds_a_store_that_cannot_be_used() {
 }
 
 #[test]
+fn doctor_tries_the_remote() {
+    let project = Project::empty();
+    let remote =
+        |flags, code| finding(&project.waymark(&format!("doctor {flags}")).exits(code), "remote");
+    fs::create_dir(project.path("team")).unwrap();
+    assert!(remote("--remote team", 0).ends_with("team: reachable and writable"));
+    assert!(remote("--remote team --remote-read-only", 0).ends_with("used read-only"));
+    project.write("file", "");
+    assert!(remote("--remote file/team", 1).starts_with("FAULT"));
+}
+
+#[test]
 fn every_shipped_study_is_written_with_all_that_it_reads_and_no_more() {
     let checkout = Project::empty();
     ["pipelines", "data", "docs"].into_iter().for_each(|folder| copy_in(&checkout, folder, folder));

@@ -13,6 +13,7 @@ use serde_json::Value;
 use waymark_engine::{Budget, Store, UsageError};
 use waymark_kind::Registry;
 
+use crate::args::Stores;
 use crate::layout::{columns, counted};
 
 const WORKER: &str = "waymark-worker";
@@ -23,9 +24,8 @@ pub struct Doctor {
     /// A manifest, to check the store beside it
     #[arg(value_hint = ValueHint::FilePath)]
     file: Option<PathBuf>,
-    /// The store [default: $WAYMARK_STORE, or .waymark here or beside the manifest]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    store: Option<PathBuf>,
+    #[command(flatten)]
+    stores: Stores,
 }
 
 impl Doctor {
@@ -49,7 +49,10 @@ impl Doctor {
             },
         }
         checks.push(("devices", Ok(devices(account.as_ref()))));
-        checks.push(("store", self.store()));
+        match self.stores.open(self.file.as_deref().unwrap_or("study.yaml".as_ref())) {
+            Ok(opened) => checks.extend([("store", store(&opened)), ("remote", remote(&opened))]),
+            Err(why) => checks.push(("store", Err(why))),
+        }
 
         let faults = checks.iter().filter(|(_, found)| found.is_err()).count();
         let mut rows = Vec::new();
@@ -66,23 +69,27 @@ impl Doctor {
         ensure!(faults == 0, "found {}", counted(faults, "fault"));
         Ok(written.map(|()| ExitCode::SUCCESS)?)
     }
+}
 
-    fn store(&self) -> Result<String> {
-        let variable = std::env::var_os("WAYMARK_STORE").filter(|value| !value.is_empty());
-        let beside = self.file.clone().unwrap_or_default().with_file_name(".waymark");
-        let store =
-            Store::open(&self.store.clone().or(variable.map(Into::into)).unwrap_or(beside))?;
-        let (root, records) = (store.root(), store.root().join("records"));
-        let scratch = root.join("tmp");
-        let nearest = scratch.ancestors().find(|folder| folder.exists()).unwrap_or(root);
-        try_out(nearest).with_context(|| format!("{} cannot be used", root.display()))?;
+fn store(store: &Store) -> Result<String> {
+    let (root, scratch) = (store.root(), store.root().join("tmp"));
+    let nearest = scratch.ancestors().find(|folder| folder.exists()).unwrap_or(root);
+    try_out(nearest).with_context(|| format!("{} cannot be used", root.display()))?;
 
-        let is_record = |entry: &fs::DirEntry| entry.path().extension() == Some("json".as_ref());
-        Ok(match fs::read_dir(records).map(|all| all.flatten().filter(is_record).count()) {
+    let is_record = |entry: &fs::DirEntry| entry.path().extension() == Some("json".as_ref());
+    Ok(
+        match fs::read_dir(root.join("records")).map(|all| all.flatten().filter(is_record).count())
+        {
             Ok(jobs) => format!("{}, {}", root.display(), counted(jobs, "job")),
             Err(_) => format!("{}, which the first run will make", root.display()),
-        })
-    }
+        },
+    )
+}
+
+fn remote(store: &Store) -> Result<String> {
+    let Some(status) = store.remote_status() else { return Ok("none is set".to_owned()) };
+    ensure!(status.is_usable(), "{status}");
+    Ok(status.to_string())
 }
 
 /// Writes and locks a file in `folder`, as a run would.

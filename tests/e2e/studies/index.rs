@@ -92,6 +92,17 @@ fn no_table_is_written_from_another_profile_or_value() {
 }
 
 #[test]
+fn an_empty_store_takes_verdicts_and_reports_from_the_remote() {
+    let project = project();
+    std::fs::create_dir(project.path("team")).unwrap();
+    project.ran("--remote team");
+    std::fs::remove_dir_all(project.path("results")).unwrap();
+    project.waymark("index @ --update doc.md -- --store empty --remote team").exits(0);
+    assert_eq!(project.read("doc.md"), document(TABLE));
+    assert!(linked(&project, "results").contains("0.252 to 0.748"));
+}
+
+#[test]
 fn a_changed_verdict_or_a_faulty_study_fails_and_hides_no_other() {
     let project = project();
     project.edit("above: 0,", "above: 0.5,");

@@ -99,7 +99,8 @@ fn slots(text: &str) -> Result<Vec<Slot>, (usize, String)> {
         match (comment.strip_prefix("claims:"), open.take()) {
             (Some(_), Some(earlier)) => return unclosed(earlier),
             (Some(study), None) => {
-                let line_end = ["\r\n", "\r"].into_iter().find(|end| line.ends_with(end)).unwrap_or("\n");
+                let line_end =
+                    ["\r\n", "\r"].into_iter().find(|end| line.ends_with(end)).unwrap_or("\n");
                 let slot = Slot { study: study.trim().to_owned(), inside: at..at, line_end };
                 open = Some((number, slot));
             }

@@ -63,11 +63,13 @@ impl Standing {
             self.faults.extend(unmet.map(|text| format!("{}: {text}", job.name)));
             if judges {
                 let axes = job.name[stage.name.len()..].trim_matches(['[', ']']);
+                store.fetch(record, Some(CLAIMS))?;
                 let table = Table::read(&store.place(record, Some(CLAIMS)))?;
                 self.claims.extend(Claim::all(&table, axes).context(job.name.clone())?);
             }
             let page = record.files().find(|file| file.ends_with(".html"));
             if let Some(page) = page.filter(|_| stage.kind.present.is_some()) {
+                store.fetch(record, Some(page))?;
                 // After a run with other parameters, `results/` shows that run's report.
                 let path = match is_presented(&plan, &store, &states, id) {
                     true => shown_at(&plan, id).join(page),

@@ -16,13 +16,14 @@ fn main() -> ExitCode {
             println!("{}", describe::describe(&registry));
             ExitCode::SUCCESS
         }
+        [flag] if flag == "--has-cuda" => ExitCode::from(u8::from(!tch::Cuda::is_available())),
         [flag] if flag == "--version" => {
             println!("waymark-worker {}", env!("CARGO_PKG_VERSION"));
             ExitCode::SUCCESS
         }
         _ => {
             eprintln!(
-                "usage: waymark-worker job SPEC | describe | --version\n\
+                "usage: waymark-worker job SPEC | describe | --has-cuda | --version\n\
                  `waymark run` and `waymark doctor` start it for you."
             );
             ExitCode::from(2)
