@@ -25,16 +25,17 @@ BATCH = 16
 class Encoder:
     """A pretrained model and its tokenizer."""
 
-    def __init__(self, spec: dict[str, Any], loader: Any, **config: int) -> None:
+    def __init__(self, spec: dict[str, Any], auto_class: str, **config: int) -> None:
         repo, revision = spec["repo"], spec.get("revision") or "main"
         self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(repo, revision=revision)
+        loader = getattr(transformers, auto_class)
         model = loader.from_pretrained(repo, revision=revision, dtype=torch.float32, **config)
         self.model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
-    def tokens(self, *texts: list[str]) -> Any:
+    def tokens(self, *texts: list[str]) -> dict[str, Tensor]:
         """One batch, of single texts or of pairs."""
         batch = self.tokenizer(*texts, padding=True, truncation=True, return_tensors="pt")
-        return batch.to(self.model.device)
+        return dict(batch.to(self.model.device))
 
     def states(self, texts: list[str]) -> tuple[Tensor, Tensor]:
         """The last hidden states, [texts, tokens, width], and which tokens are not padding."""
@@ -47,7 +48,7 @@ Scorer = Callable[[list[str], list[str]], Tensor]
 
 def bertscore(spec: dict[str, Any]) -> Scorer:
     """The F1 of Zhang et al. (2020), without weights or rescaling. High is similar."""
-    encoder = Encoder(spec, transformers.AutoModel, num_hidden_layers=spec["layer"])
+    encoder = Encoder(spec, "AutoModel", num_hidden_layers=spec["layer"])
 
     def f1(question: Tensor, answer: Tensor) -> Tensor:
         if min(len(question), len(answer)) <= 2:
@@ -68,7 +69,7 @@ def bertscore(spec: dict[str, Any]) -> Scorer:
 
 def divergence(spec: dict[str, Any]) -> Scorer:
     """A weighted sum of four distances between sentence embeddings. High is dissimilar."""
-    encoder = Encoder(spec, transformers.AutoModel)
+    encoder = Encoder(spec, "AutoModel")
 
     def embed(texts: list[str]) -> Tensor:
         states, real = encoder.states(texts)
@@ -87,7 +88,7 @@ def divergence(spec: dict[str, Any]) -> Scorer:
 
 def contradiction(spec: dict[str, Any]) -> Scorer:
     """The probability that the answer, as hypothesis, contradicts the question, as premise."""
-    encoder = Encoder(spec, transformers.AutoModelForSequenceClassification)
+    encoder = Encoder(spec, "AutoModelForSequenceClassification")
     labels = {name.lower(): index for index, name in encoder.model.config.id2label.items()}
     if "contradiction" not in labels:
         raise SystemExit(f"{spec['repo']} has no label `contradiction`, only {', '.join(labels)}")

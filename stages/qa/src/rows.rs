@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use waymark_kind::Output;
-use waymark_table::{Cell, Table};
+use waymark_table::{Cell, Table, Writer};
 
 /// One row of a table.
 #[derive(Clone, Copy)]
@@ -61,7 +61,27 @@ pub fn flags(positions: &[usize], length: usize) -> Cell {
 }
 
 /// Writes rows whose cells are in the order of the columns that `output` documents.
-pub fn write(folder: &Path, output: &Output, rows: Vec<Vec<Cell>>) -> Result<()> {
-    let columns = Table::new(output.columns.iter().map(|(name, _)| *name));
-    Table { rows, ..columns }.write(&folder.join(output.path))
+pub fn write(folder: &Path, output: &Output, mut rows: Vec<Vec<Cell>>) -> Result<()> {
+    let (count, names) = (rows.len(), output.columns.iter().map(|(name, _)| *name));
+    // A last row, which is not written, gives a type to each column that has no value.
+    let is_blank = |cell: &&Cell| matches!(cell, Cell::Null) || **cell == Cell::List(Vec::new());
+    let typed = names.clone().enumerate().map(|(index, name)| {
+        let found = rows.iter().map(|row| &row[index]).find(|cell| !is_blank(cell));
+        found.cloned().unwrap_or_else(|| value_like(output, name))
+    });
+    rows.push(typed.collect());
+    let batch = Table { rows, ..Table::new(names) }.to_batch()?;
+    Writer::write_all(folder.join(output.path), &batch.slice(0, count))
+}
+
+/// A value of the type of a column that can be without any.
+fn value_like(output: &Output, column: &str) -> Cell {
+    match column {
+        _ if output.path == "summary.parquet" => 0.0.into(),
+        "id" | "question" | "reason" | "table" | "head" | "relation" | "tail" => "".into(),
+        "topics" | "answers" => vec![""].into(),
+        "hallucinated" | "hallucinated_by_hit" => false.into(),
+        "exact_match" | "hit_at_1" | "names_answer" => false.into(),
+        _ => 0.0.into(),
+    }
 }
