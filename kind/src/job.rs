@@ -203,6 +203,6 @@ fn run(registry: &Registry, path: &Path) -> Result<()> {
         format!("{program} has no `{kind}` of version {version}; build it and waymark together")
     })?;
     ensure!(entry.program.is_none(), "`{}` does not run in {}", spec.kind, program.display());
-    let configured = entry.configure(&spec.params)?;
+    let configured = entry.read(&spec.params)?;
     configured.run(&Job { spec, held: None, last_progress: Mutex::default() })
 }

@@ -48,6 +48,11 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stati
     /// Set by a kind whose outputs show what no key may hold, such as stage names and durations.
     const PRESENT: Option<Presenter> = None;
 
+    /// Replaces a parameter that names something that moves, such as a branch, by what it names
+    /// now, so that the key holds that. It is called when a study is planned, and never in a job.
+    /// What cannot be resolved must stay as it is, and make the job fail.
+    fn resolve(&mut self) {}
+
     /// Finds, before any job starts, the faults that types and ranges cannot express.
     fn check(&self, _inputs: &Wiring) -> Result<(), ParamError> {
         Ok(())

@@ -12,6 +12,8 @@ use crate::{Job, Kind, Output, ParamError, Port, Presenter, Run, Wiring, params}
 pub trait Configured: Send + Sync {
     /// The parameters, with defaults filled in.
     fn params(&self) -> Value;
+    /// See [`Kind::resolve`].
+    fn resolve(&mut self) {}
     /// See [`Kind::check`].
     fn check(&self, inputs: &Wiring) -> Result<(), ParamError>;
     /// See [`Kind::columns`].
@@ -32,6 +34,10 @@ struct Typed<K>(K, RunFn<K>);
 impl<K: Kind> Configured for Typed<K> {
     fn params(&self) -> Value {
         serde_json::to_value(&self.0).expect("parameters read from JSON can be written as JSON")
+    }
+
+    fn resolve(&mut self) {
+        self.0.resolve();
     }
 
     fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
@@ -84,8 +90,15 @@ impl Entry {
         self.schema.get_or_init(self.make_schema)
     }
 
-    /// Reads a stage's `with:`, checking types and ranges.
+    /// Reads a stage's `with:`, checking types and ranges, and [resolves](Kind::resolve) it.
     pub fn configure(&self, with: &Value) -> Result<Box<dyn Configured>, ParamError> {
+        let mut configured = self.read(with)?;
+        configured.resolve();
+        Ok(configured)
+    }
+
+    /// Reads parameters as they are, as a job must: its key was made from them.
+    pub(crate) fn read(&self, with: &Value) -> Result<Box<dyn Configured>, ParamError> {
         let configured = (self.configure)(with)?;
         params::check_ranges(with, self.schema())?;
         Ok(configured)

@@ -6,6 +6,7 @@ mod docred;
 mod fetch;
 mod files;
 mod gsm8k;
+pub mod hub;
 mod records;
 
 pub use apps::Apps;

@@ -142,6 +142,16 @@ impl Config {
         })
     }
 
+    /// Fails if `tokenizer` can give a token that the decoder has no embedding for.
+    pub fn check_tokenizer(&self, tokenizer: &Tokenizer) -> Result<()> {
+        let (known, vocabulary) = (tokenizer.size(), self.vocabulary);
+        ensure!(
+            known as i64 <= vocabulary,
+            "the tokenizer has {known} tokens, the model {vocabulary}; is it another model's?"
+        );
+        Ok(())
+    }
+
     /// The `head_size / 2` inverse frequencies of the rotary embedding, and the factor on its
     /// cosines and sines.
     pub fn rope(&self) -> (Vec<f32>, f32) {

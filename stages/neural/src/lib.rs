@@ -3,13 +3,17 @@
 //! This crate does not link libtorch, so `waymark check` and `plan` work without it. The tensor
 //! stages run in `waymark-worker`, one process a job.
 
+mod chat;
 mod config;
 mod corpus;
 mod generate;
+mod load;
 mod ppo;
 mod pretrain;
+mod probe;
 mod reward;
 mod rope;
+mod safetensors;
 mod settings;
 mod sft;
 #[cfg(test)]
@@ -18,13 +22,17 @@ mod tokenizer;
 mod train_tokenizer;
 mod training;
 
+pub use chat::ChatTemplate;
 pub use config::Config;
 pub use corpus::{Sample, samples, texts};
 pub use generate::Generate;
+pub use load::Load;
 pub use ppo::Ppo;
 pub use pretrain::Pretrain;
+pub use probe::Probe;
 pub use reward::{Outcome, Reward, judge};
 pub use rope::RopeScaling;
+pub use safetensors::{Element, StoredTensor, WEIGHTS, stored_tensors};
 pub use settings::{
     Architecture, Device, Keep, Lora, LoraTargets, Loss, Packing, Precision, Schedule,
 };
@@ -40,8 +48,10 @@ const WORKER: &str = "waymark-worker";
 pub fn register(registry: &mut Registry) {
     registry
         .add::<TrainTokenizer>()
+        .add::<Load>()
         .delegate::<Pretrain>(WORKER)
         .delegate::<Sft>(WORKER)
         .delegate::<Ppo>(WORKER)
-        .delegate::<Generate>(WORKER);
+        .delegate::<Generate>(WORKER)
+        .delegate::<Probe>(WORKER);
 }

@@ -5,16 +5,19 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use reqwest::blocking::{Client, Response};
-use reqwest::header::{CONTENT_RANGE, RANGE};
-use reqwest::{StatusCode, Url};
+use reqwest::header::{AUTHORIZATION, CONTENT_RANGE, HeaderValue, LOCATION, RANGE};
+use reqwest::redirect::Policy;
+use reqwest::{Method, StatusCode, Url};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const MOST_REDIRECTS: usize = 10;
 
 pub struct Downloader {
     client: Client,
     retries: u32,
+    authorization: Option<HeaderValue>,
 }
 
 enum Fault {
@@ -28,7 +31,29 @@ impl Downloader {
         #[allow(deprecated, reason = "the post-quantum provider is a large C library to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let agent = concat!("waymark/", env!("CARGO_PKG_VERSION"));
-        Ok(Self { client: Client::builder().user_agent(agent).timeout(timeout).build()?, retries })
+        let client = Client::builder().user_agent(agent).timeout(timeout).redirect(Policy::none());
+        Ok(Self { client: client.build()?, retries, authorization: None })
+    }
+
+    /// Sends `token` to the server that is asked, and to none that it redirects to.
+    pub fn with_token(self, token: &str) -> Result<Self> {
+        let mut header = HeaderValue::try_from(format!("Bearer {token}"))?;
+        header.set_sensitive(true);
+        Ok(Self { authorization: Some(header), ..self })
+    }
+
+    /// The headers of `url`, or of the first redirect that is `enough`.
+    pub fn head(&self, url: &Url, enough: &dyn Fn(&Response) -> bool) -> Result<Response> {
+        let mut failures = 0;
+        loop {
+            let error = match self.send(Method::HEAD, url, 0, enough) {
+                Ok(response) if !may_pass(response.status()) => return Ok(response),
+                Ok(response) => anyhow!("the server answered {}", response.status()),
+                Err(error) => error,
+            };
+            failures += 1;
+            self.pause(error, failures)?;
+        }
     }
 
     /// Adds to `part` whatever of `url` it lacks.
@@ -44,12 +69,49 @@ impl Downloader {
             let length = file.metadata()?.len();
             failures = if length > furthest { 1 } else { failures + 1 };
             furthest = furthest.max(length);
-            if failures > self.retries {
-                return Err(error);
-            }
-            eprintln!("{error:#}; trying again");
-            std::thread::sleep(FIRST_PAUSE * 2u32.pow((failures - 1).min(7)));
+            self.pause(error, failures)?;
         }
+    }
+
+    /// Waits before another try, or fails with `error` if there have been too many.
+    fn pause(&self, error: Error, failures: u32) -> Result<()> {
+        if failures > self.retries {
+            return Err(error);
+        }
+        eprintln!("{error:#}; trying again");
+        std::thread::sleep(FIRST_PAUSE * 2u32.pow((failures - 1).min(7)));
+        Ok(())
+    }
+
+    /// Asks for `url` from the byte `from`, and follows redirects until one is `enough`.
+    fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        from: u64,
+        enough: &dyn Fn(&Response) -> bool,
+    ) -> Result<Response> {
+        let mut next = url.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let mut request = self.client.request(method.clone(), next.clone());
+            if from > 0 {
+                request = request.header(RANGE, format!("bytes={from}-"));
+            }
+            if let Some(header) = &self.authorization
+                && next.origin() == url.origin()
+            {
+                request = request.header(AUTHORIZATION, header);
+            }
+            let response = request.send().map_err(reqwest::Error::without_url)?;
+            match response.headers().get(LOCATION) {
+                Some(location) if response.status().is_redirection() && !enough(&response) => {
+                    let location = String::from_utf8_lossy(location.as_bytes());
+                    next = next.join(&location).context("a redirect leads to no address")?;
+                }
+                _ => return Ok(response),
+            }
+        }
+        bail!("there are more than {MOST_REDIRECTS} redirects")
     }
 
     fn attempt(
@@ -60,12 +122,7 @@ impl Downloader {
     ) -> Result<(), Fault> {
         let disk = |error: std::io::Error| Fault::Final(error.into());
         let mut have = file.metadata().map_err(disk)?.len();
-        let mut request = self.client.get(url.clone());
-        if have > 0 {
-            request = request.header(RANGE, format!("bytes={have}-"));
-        }
-        let mut response =
-            request.send().map_err(|error| Fault::Passing(error.without_url().into()))?;
+        let mut response = self.send(Method::GET, url, have, &|_| false).map_err(Fault::Passing)?;
         match response.status() {
             StatusCode::PARTIAL_CONTENT if range_start(&response) == Some(have) => {}
             // The file is whole, or too long: the checksum will tell.
@@ -79,9 +136,12 @@ impl Downloader {
                 return Err(Fault::Passing(anyhow!("the server sent another part of the file")));
             }
             status => {
-                let passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
                 let error = anyhow!("the server answered {status}");
-                return Err(if passing { Fault::Passing(error) } else { Fault::Final(error) });
+                return Err(if may_pass(status) {
+                    Fault::Passing(error)
+                } else {
+                    Fault::Final(error)
+                });
             }
         }
         let total = response.content_length().map(|rest| have + rest);
@@ -96,6 +156,10 @@ impl Downloader {
             progress(have, total.unwrap_or(have + 1));
         }
     }
+}
+
+fn may_pass(status: StatusCode) -> bool {
+    status.is_server_error() || matches!(status.as_u16(), 408 | 429)
 }
 
 fn range_start(response: &Response) -> Option<u64> {

@@ -14,8 +14,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use waymark_kind::{ANY, Job, Kind, Output, ParamError, Port, Run, Wiring};
 
-use self::download::Downloader;
-use self::pin::Pin;
+pub(crate) use self::download::Downloader;
+pub(crate) use self::pin::Pin;
 
 /// Gets a file, or a list of files, whose content is pinned by SHA-256.
 ///

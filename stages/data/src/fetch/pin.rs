@@ -22,7 +22,7 @@ impl Pin {
         Ok(Self(hex.to_ascii_lowercase()))
     }
 
-    fn of(path: &Path) -> Result<Self> {
+    pub fn of(path: &Path) -> Result<Self> {
         let mut hasher = Sha256::new();
         File::open(path)
             .and_then(|mut file| io::copy(&mut file, &mut hasher))

@@ -3,6 +3,7 @@
 mod generate;
 mod model;
 mod ppo;
+mod probe;
 mod runtime;
 mod train;
 
@@ -18,5 +19,6 @@ pub fn register(registry: &mut Registry) {
         .add_with(train::pretrain)
         .add_with(train::sft)
         .add_with(ppo::run)
-        .add_with(generate::run);
+        .add_with(generate::run)
+        .add_with(probe::run);
 }

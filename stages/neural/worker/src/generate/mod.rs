@@ -75,7 +75,8 @@ pub fn encode_prompts(
     Ok(prompts)
 }
 
-fn slices(table: &RecordBatch, size: usize) -> Vec<RecordBatch> {
+/// `table` in parts of at most `size` rows.
+pub fn slices(table: &RecordBatch, size: usize) -> Vec<RecordBatch> {
     let rows = table.num_rows();
     (0..rows).step_by(size).map(|first| table.slice(first, size.min(rows - first))).collect()
 }
@@ -91,13 +92,13 @@ fn complete(
 ) -> Result<Vec<Vec<u32>>> {
     let Generate { temperature, seed, .. } = *params;
     let (samples, max_new_tokens) = (params.samples as usize, params.max_new_tokens as usize);
-    let sampler = Sampler { decoder, end: tokenizer.end(), max_new_tokens, temperature };
+    let sampler = Sampler { decoder, ends: tokenizer.ends(), max_new_tokens, temperature };
     let prompt = |output: usize| &prompts[output / samples][..];
     let draw = |output| Draw::Sample(first_row + output / samples, (output % samples) as u32);
 
-    // Sorting keeps padding short and brings equal prompts together, for greedy decoding to share.
+    // Sorting brings together prompts that begin alike, and equal ones for greedy decoding to share.
     let mut order = Vec::from_iter(0..prompts.len() * samples);
-    order.sort_by_key(|output| (prompt(*output).len(), prompt(*output)));
+    order.sort_by_key(|output| prompt(*output));
     let groups =
         Vec::from_iter(order.chunk_by(|a, b| temperature == 0.0 && prompt(*a) == prompt(*b)));
 
@@ -131,7 +132,9 @@ fn columns(
     }
     let texts =
         outputs.iter().map(|tokens| tokenizer.decode(tokens)).collect::<Result<Vec<_>>>()?;
-    let finished = outputs.iter().map(|tokens| tokens.last() == Some(&tokenizer.end()));
+    let finished = outputs
+        .iter()
+        .map(|tokens| tokens.last().is_some_and(|last| tokenizer.ends().contains(last)));
     columns.push(Arc::new(StringArray::from(texts)));
     columns.push(Arc::new(BooleanArray::from(Vec::from_iter(finished))));
     Ok(columns)

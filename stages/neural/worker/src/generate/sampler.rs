@@ -1,16 +1,18 @@
 //! Continuing prompts, a batch at a time.
 
+use std::iter::zip;
+
 use anyhow::{Result, ensure};
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use tch::{Kind, Tensor};
 
-use crate::model::{Cache, Decoder};
+use crate::model::{Decoder, Forest};
 
 /// A decoder and the rules for choosing its tokens.
 pub struct Sampler<'a> {
     pub decoder: &'a Decoder,
-    pub end: u32,
+    pub ends: &'a [u32],
     pub max_new_tokens: usize,
     /// Zero takes the likeliest token.
     pub temperature: f64,
@@ -24,49 +26,24 @@ impl Sampler<'_> {
         generators: &mut [ChaCha8Rng],
     ) -> Result<Vec<Vec<u32>>> {
         let _frozen = tch::no_grad_guard();
-        let tensor =
-            |values: &[i64]| Tensor::from_slice(values).to_device(self.decoder.placement.device);
-        let grid = |values: &[i64], rows: usize| tensor(values).view([rows as i64, -1]);
-
-        // Padding goes on the left, as a segment of its own. Rotary embeddings depend only on the
-        // distance between positions, so the shift changes nothing.
-        let longest = prompts.iter().map(|prompt| prompt.len()).max().unwrap_or(0);
-        let capacity = longest + self.max_new_tokens;
-        let (mut tokens, mut segments) = (Vec::new(), Vec::new());
-        for prompt in prompts {
-            let padding = longest - prompt.len();
-            tokens.extend(
-                std::iter::repeat_n(0, padding).chain(prompt.iter().map(|id| i64::from(*id))),
-            );
-            segments.extend((0..capacity).map(|position| i64::from(position >= padding)));
-        }
-        let mut segments = segments.contains(&0).then(|| grid(&segments, prompts.len()));
-
-        let mut cache = Cache::new(self.decoder, prompts.len(), capacity);
+        let (mut forest, mut hidden) =
+            Forest::begin(self.decoder, prompts, self.max_new_tokens - 1, None);
         let mut outputs = vec![Vec::new(); prompts.len()];
-        // The prompt in each row of the cache.
+        // The prompt of each row of `hidden`.
         let mut live = Vec::from_iter(0..prompts.len());
-        for _ in 0..self.max_new_tokens {
-            let input = grid(&tokens, live.len());
-            let hidden = self.decoder.forward(&input, segments.as_ref(), Some(&mut cache)).hidden;
-            let last =
-                hidden.view([live.len() as i64, -1, self.decoder.config.width]).select(1, -1);
+        for step in 1.. {
             let draws = live.iter().map(|prompt| generators[*prompt].random());
-            tokens = self.choose(&self.decoder.logits(&last), draws)?;
-            for (prompt, token) in live.iter().zip(&tokens) {
-                outputs[*prompt].push(*token as u32);
-            }
-
-            let rows = unfinished(&tokens, self.end.into());
-            if rows.is_empty() {
+            let chosen = self.choose(&self.decoder.logits(&hidden), draws)?;
+            let chosen = zip(live, chosen).map(|(prompt, token)| (prompt, token as u32));
+            let tokens: Vec<_>;
+            (live, tokens) = chosen
+                .inspect(|(prompt, token)| outputs[*prompt].push(*token))
+                .filter(|(_, token)| !self.ends.contains(token))
+                .unzip();
+            if live.is_empty() || step == self.max_new_tokens {
                 break;
             }
-            if rows.len() < live.len() {
-                cache.keep(&rows);
-                segments = segments.map(|segments| segments.index_select(0, &tensor(&rows)));
-                (live, tokens) =
-                    rows.iter().map(|&row| (live[row as usize], tokens[row as usize])).unzip();
-            }
+            hidden = forest.advance(&live, &tokens, None);
         }
         Ok(outputs)
     }
@@ -95,13 +72,4 @@ fn pick(probabilities: &[f32], mut draw: f64) -> usize {
     // Rounding can leave the whole sum just under the draw.
     let last_possible = || probabilities.iter().rposition(|probability| *probability > 0.0);
     probabilities.iter().position(passes).or_else(last_possible).unwrap_or(0)
-}
-
-/// The rows whose token is not `end`. The last ones fill the gaps, so that few have to move.
-fn unfinished(tokens: &[i64], end: i64) -> Vec<i64> {
-    let mut rows = Vec::from_iter(0..tokens.len() as i64);
-    for row in (0..tokens.len()).rev().filter(|row| tokens[*row] == end) {
-        rows.swap_remove(row);
-    }
-    rows
 }

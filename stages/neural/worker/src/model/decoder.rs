@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 use waymark_neural::Architecture;
 
 use super::experts::{Experts, Routing};
-use super::layers::{Linear, Norm, Rotation, SwiGlu};
+use super::layers::{Linear, Norm, Rotation, SwiGlu, waves};
 use super::lora::Adapter;
 use super::weights::Weights;
 use super::{Cache, Config};
@@ -18,12 +18,14 @@ use crate::runtime::Placement;
 pub struct Decoder {
     pub(crate) config: Config,
     pub(crate) placement: Placement,
-    /// Every weight, under its Hugging Face name.
+    /// Whether it is frozen and computes with `waymark-kernels`.
+    pub(super) kernels: bool,
+    /// Every weight, under its Hugging Face name. A frozen decoder lists none.
     pub(crate) parameters: Vec<(String, Tensor)>,
     /// The adapters, under the names of the weights that they change.
     pub(super) adapters: BTreeMap<String, Rc<Adapter>>,
     embedding: Tensor,
-    blocks: Vec<Block>,
+    pub(super) blocks: Vec<Block>,
     norm: Norm,
     head: Linear,
 }
@@ -50,15 +52,16 @@ impl Decoder {
     pub(super) fn new(config: Config, mut weights: Weights) -> Result<Self> {
         let Config { vocabulary, width, layers, .. } = config;
         let embedding = weights.take("model.embed_tokens.weight".into(), &[vocabulary, width])?;
+        let tied = config.tie_embeddings.then(|| Linear::of(&embedding, weights.kernels));
         let blocks = (0..layers as usize).map(|layer| Block::new(&mut weights, layer, &config));
         let blocks = blocks.collect::<Result<_>>()?;
         let norm = Norm::new(&mut weights, "model.norm", width, &config)?;
-        let head = match config.tie_embeddings {
-            true => Linear { weight: embedding.shallow_clone(), bias: None, adapter: None },
-            false => Linear::new(&mut weights, "lm_head", width, vocabulary)?,
+        let head = match tied {
+            Some(head) => head,
+            None => Linear::new(&mut weights, "lm_head", width, vocabulary)?,
         };
-        let Weights { placement, taken: parameters, adapters, .. } = weights;
-        Ok(Self { config, placement, parameters, adapters, embedding, blocks, norm, head })
+        let Weights { placement, kernels, taken: parameters, adapters, .. } = weights;
+        Ok(Self { config, placement, kernels, parameters, adapters, embedding, blocks, norm, head })
     }
 
     /// Reads `tokens`, which is [rows, length] and follows what `cache` holds.
@@ -73,23 +76,34 @@ impl Decoder {
     ) -> Pass {
         let (rows, length) = tokens.size2().expect("tokens are [rows, length]");
         let first = cache.as_ref().map_or(0, |cache| cache.length);
+        let waves = waves(&self.config, first, length, self.placement);
         let positions = Positions {
             rows,
             length,
-            rotation: Rotation::new(&self.config, first, length, self.placement),
+            rotation: Rotation::new(&waves, self.config.heads, self.placement.kind),
             mask: self.mask(segments, first, length),
             cache: cache.as_deref(),
         };
-        // The residual stream stays in f32, whatever the type of the matrix products.
-        let mut hidden = self.embedding.index_select(0, &tokens.reshape(-1)).to_kind(Kind::Float);
+        let mut hidden = self.embed(&tokens.reshape(-1));
         let mut routing = Vec::new();
-        for block in &self.blocks {
-            hidden = block.forward(hidden, &positions, &mut routing);
+        for (layer, block) in self.blocks.iter().enumerate() {
+            let mixed = positions.attend(layer, block.project(&hidden));
+            hidden = block.finish(hidden, &mixed, &mut routing);
         }
         if let Some(cache) = cache {
             cache.length += length;
         }
         Pass { hidden, routing }
+    }
+
+    /// The start of the residual stream, which stays in f32 whatever the type of the products.
+    pub(super) fn embed(&self, tokens: &Tensor) -> Tensor {
+        self.embedding.index_select(0, tokens).to_kind(Kind::Float)
+    }
+
+    /// `values` as a tensor on the decoder's device.
+    pub(crate) fn indices(&self, values: &[i64]) -> Tensor {
+        Tensor::from_slice(values).to_device(self.placement.device)
     }
 
     /// The logits of the next token, for any selection of a pass's `hidden`.
@@ -127,7 +141,7 @@ impl Decoder {
     }
 }
 
-struct Block {
+pub(super) struct Block {
     attention_norm: Norm,
     attention: Attention,
     feed_forward_norm: Norm,
@@ -156,8 +170,21 @@ impl Block {
         })
     }
 
-    fn forward(&self, x: Tensor, positions: &Positions, routing: &mut Vec<Routing>) -> Tensor {
-        let x = &x + self.attention.forward(&self.attention_norm.forward(&x), positions);
+    /// The queries, keys and values of `x`, not yet turned: [tokens, heads, head_size].
+    pub fn project(&self, x: &Tensor) -> [Tensor; 3] {
+        let Attention { query, key, value, query_key_norms, head_size, .. } = &self.attention;
+        let (x, tokens) = (self.attention_norm.forward(x), x.size()[0]);
+        let [query, key, value] =
+            [query, key, value].map(|linear| linear.forward(&x).view([tokens, -1, *head_size]));
+        match query_key_norms {
+            Some([of_query, of_key]) => [of_query.forward(&query), of_key.forward(&key), value],
+            None => [query, key, value],
+        }
+    }
+
+    /// The rest of the block, once attention has `mixed` the values.
+    pub fn finish(&self, x: Tensor, mixed: &Tensor, routing: &mut Vec<Routing>) -> Tensor {
+        let x = &x + self.attention.output.forward(mixed);
         let normed = self.feed_forward_norm.forward(&x);
         match &self.feed_forward {
             FeedForward::Dense(network) => x + network.forward(&normed),
@@ -176,9 +203,7 @@ struct Attention {
     value: Linear,
     output: Linear,
     query_key_norms: Option<[Norm; 2]>,
-    layer: usize,
     head_size: i64,
-    grouped: bool,
 }
 
 impl Attention {
@@ -202,39 +227,29 @@ impl Attention {
                 Architecture::Qwen3 => Some([norm(weights, "q_norm")?, norm(weights, "k_norm")?]),
                 _ => None,
             },
-            layer,
             head_size,
-            grouped: kv_heads != heads,
         })
     }
+}
 
-    fn forward(&self, x: &Tensor, positions: &Positions) -> Tensor {
-        let Positions { rows, length, ref rotation, ref mask, cache } = *positions;
-        // [rows x length, width] -> [rows, length, heads, head_size]
-        let [mut query, mut key, value] = [&self.query, &self.key, &self.value]
-            .map(|linear| linear.forward(x).view([rows, length, -1, self.head_size]));
-        if let Some([query_norm, key_norm]) = &self.query_key_norms {
-            (query, key) = (query_norm.forward(&query), key_norm.forward(&key));
-        }
+impl Positions<'_> {
+    fn attend(&self, layer: usize, projected: [Tensor; 3]) -> Tensor {
+        let Self { rows, length, ref rotation, ref mask, cache } = *self;
+        // [rows x length, heads, head_size] -> [rows, length, heads, head_size]
+        let [query, key, value] = projected.map(|x| x.unflatten(0, [rows, length]));
         // -> [rows, heads, length, head_size]
         let [query, mut key, mut value] =
             [rotation.apply(&query), rotation.apply(&key), value].map(|x| x.transpose(1, 2));
         if let Some(cache) = cache {
-            [key, value] = cache.extend(self.layer, [key, value]);
+            [key, value] = cache.extend(layer, [key, value]);
         }
         let causal = mask.is_none() && length > 1;
         let (mask, dropout, scale) = (mask.as_ref(), 0.0, None);
+        let grouped = query.size()[1] != key.size()[1];
         let mixed = Tensor::scaled_dot_product_attention(
-            &query,
-            &key,
-            &value,
-            mask,
-            dropout,
-            causal,
-            scale,
-            self.grouped,
+            &query, &key, &value, mask, dropout, causal, scale, grouped,
         );
         // -> [rows x length, heads x head_size]
-        self.output.forward(&mixed.transpose(1, 2).reshape([rows * length, -1]))
+        mixed.transpose(1, 2).reshape([rows * length, -1])
     }
 }

@@ -1,17 +1,44 @@
 //! The small parts of the decoder.
 
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use anyhow::Result;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
+use waymark_kernels::{Packed, cached};
 
 use super::Config;
 use super::lora::Adapter;
 use super::weights::Weights;
 use crate::runtime::Placement;
 
+/// The elements of a contiguous f32 tensor on the CPU.
+pub fn floats(tensor: &Tensor) -> &[f32] {
+    // SAFETY: the tensor keeps its storage alive, and `start` checks the type and layout.
+    unsafe { std::slice::from_raw_parts(start(tensor), tensor.numel()) }
+}
+
+/// The same, to write to. No other slice of the same storage may be in use.
+pub(super) fn floats_mut(tensor: &mut Tensor) -> &mut [f32] {
+    // SAFETY: as in `floats`.
+    unsafe { std::slice::from_raw_parts_mut(start(tensor), tensor.numel()) }
+}
+
+fn start(tensor: &Tensor) -> *mut f32 {
+    let plain = tensor.kind() == Kind::Float && tensor.device() == Device::Cpu;
+    assert!(plain && tensor.is_contiguous());
+    // An empty tensor, such as an idle expert's, has no storage.
+    NonNull::new(tensor.data_ptr().cast()).unwrap_or(NonNull::dangling()).as_ptr()
+}
+
+enum Matrix {
+    Plain(Tensor),
+    /// Frozen, for the CPU's kernels, with its number of outputs.
+    Packed(Packed, i64),
+}
+
 pub struct Linear {
-    pub weight: Tensor,
+    matrix: Matrix,
     pub bias: Option<Tensor>,
     pub adapter: Option<Rc<Adapter>>,
 }
@@ -20,13 +47,36 @@ impl Linear {
     pub fn new(weights: &mut Weights, name: &str, inputs: i64, outputs: i64) -> Result<Self> {
         let name = format!("{name}.weight");
         let weight = weights.take(name.clone(), &[outputs, inputs])?;
-        Ok(Self { adapter: weights.adapt(name, &weight), weight, bias: None })
+        Ok(Self { adapter: weights.adapt(name, &weight), ..Self::of(&weight, weights.kernels) })
+    }
+
+    /// The product with `weight`, which is [outputs, inputs].
+    pub fn of(weight: &Tensor, kernels: bool) -> Self {
+        let matrix = match weight.size()[..] {
+            [outputs, inputs] if kernels => {
+                let weight = weight.to_kind(Kind::Float);
+                let packed = Packed::new(floats(&weight), outputs as usize, inputs as usize);
+                Matrix::Packed(packed, outputs)
+            }
+            _ => Matrix::Plain(weight.shallow_clone()),
+        };
+        Self { matrix, bias: None, adapter: None }
     }
 
     /// Computes in the type of `x`. Gradients flow back through the cast to f32 master weights.
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let cast = |tensor: &Tensor| tensor.to_kind(x.kind());
-        let output = x.linear(&cast(&self.weight), self.bias.as_ref().map(cast));
+        let output = match &self.matrix {
+            Matrix::Plain(weight) => x.linear(&cast(weight), self.bias.as_ref().map(cast)),
+            Matrix::Packed(packed, outputs) => {
+                let mut shape = x.size();
+                shape.splice(shape.len() - 1.., [*outputs]);
+                let mut output = Tensor::empty(shape, (Kind::Float, Device::Cpu));
+                packed.apply(floats(&x.contiguous()), floats_mut(&mut output));
+                self.bias.iter().for_each(|bias| output += bias);
+                output
+            }
+        };
         match &self.adapter {
             Some(adapter) => output + adapter.forward(x),
             None => output,
@@ -39,15 +89,27 @@ pub struct Norm {
     weight: Tensor,
     eps: f64,
     kind: Kind,
+    kernels: bool,
 }
 
 impl Norm {
     pub fn new(weights: &mut Weights, name: &str, size: i64, config: &Config) -> Result<Self> {
         let weight = weights.take(format!("{name}.weight"), &[size])?;
-        Ok(Self { weight, eps: config.norm_eps, kind: weights.placement.kind })
+        Ok(Self {
+            weight,
+            eps: config.norm_eps,
+            kind: weights.placement.kind,
+            kernels: weights.kernels,
+        })
     }
 
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        if self.kernels {
+            let x = x.contiguous();
+            let mut y = x.empty_like();
+            cached::rms_norm(floats(&x), floats(&self.weight), self.eps as f32, floats_mut(&mut y));
+            return y;
+        }
         let x = x.to_kind(Kind::Float);
         x.rms_norm(self.weight.size(), Some(&self.weight), self.eps).to_kind(self.kind)
     }
@@ -58,6 +120,7 @@ pub struct SwiGlu {
     gate: Linear,
     up: Linear,
     down: Linear,
+    kernels: bool,
 }
 
 impl SwiGlu {
@@ -71,12 +134,26 @@ impl SwiGlu {
             gate: Linear::new(weights, &format!("{name}.{gate}"), config.width, config.ffn)?,
             up: Linear::new(weights, &format!("{name}.{up}"), config.width, config.ffn)?,
             down: Linear::new(weights, &format!("{name}.{down}"), config.ffn, config.width)?,
+            kernels: weights.kernels,
         })
     }
 
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        if self.kernels {
+            let mut gate = self.gate.forward(x);
+            cached::swiglu(floats_mut(&mut gate), floats(&self.up.forward(x)));
+            return self.down.forward(&gate);
+        }
         self.down.forward(&(self.gate.forward(x).silu() * self.up.forward(x)))
     }
+}
+
+/// The cosines and then the sines of `length` positions from `first`: [length, head_size], in f32.
+pub fn waves(config: &Config, first: i64, length: i64, placement: Placement) -> Tensor {
+    let (rates, amplitude) = config.rope();
+    let positions = Tensor::arange_start(first, first + length, (Kind::Float, placement.device));
+    let angles = positions.unsqueeze(1) * Tensor::from_slice(&rates).to_device(placement.device);
+    Tensor::cat(&[angles.cos(), angles.sin()], 1) * f64::from(amplitude)
 }
 
 /// The rotary embedding of a run of positions. Element `i` of a head turns with element
@@ -88,16 +165,13 @@ pub struct Rotation {
 }
 
 impl Rotation {
-    pub fn new(config: &Config, first: i64, length: i64, placement: Placement) -> Self {
-        let (half, options) = (config.head_size / 2, (Kind::Float, placement.device));
-        let (rates, amplitude) = config.rope();
-        let rates = Tensor::from_slice(&rates).to_device(placement.device);
-        let angles = Tensor::arange_start(first, first + length, options).view([-1, 1, 1]) * rates;
-        let [cos, sin] = [angles.cos(), angles.sin()].map(|wave| wave * f64::from(amplitude));
+    /// The positions that have these [`waves`].
+    pub fn new(waves: &Tensor, heads: i64, kind: Kind) -> Self {
+        let half = waves.size()[1] / 2;
+        let [cos, sin] = [0, half].map(|first| waves.narrow(1, first, half).unsqueeze(1));
         // [length, heads, head_size]. A copy for each head multiplies faster than a broadcast.
-        let table = |halves: [&Tensor; 2]| {
-            Tensor::cat(&halves, -1).to_kind(placement.kind).repeat([1, config.heads, 1])
-        };
+        let table =
+            |halves: [&Tensor; 2]| Tensor::cat(&halves, -1).to_kind(kind).repeat([1, heads, 1]);
         Self { cos: table([&cos, &cos]), signed_sin: table([&-&sin, &sin]), half }
     }
 

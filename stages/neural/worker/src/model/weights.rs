@@ -1,6 +1,6 @@
 //! Where a decoder's weights come from, and the Hugging Face folder that they go to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 use std::fs;
 use std::path::Path;
@@ -11,38 +11,42 @@ use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 use tch::{Kind, Tensor};
-use waymark_neural::{Architecture, Lora, Tokenizer};
+use waymark_neural::{
+    Architecture, Element, Lora, StoredTensor, Tokenizer, WEIGHTS, stored_tensors,
+};
 
 use super::lora::Adapter;
 use super::{Config, Decoder};
 use crate::runtime::{Draw, Placement, generator};
 
 const CONFIG: &str = "config.json";
-const WEIGHTS: &str = "model.safetensors";
 
 /// Hands each layer its tensors, under their Hugging Face names, and keeps a list of them.
 pub struct Weights {
     source: Source,
     pub placement: Placement,
+    /// Whether the layers are frozen and compute with `waymark-kernels`.
+    pub kernels: bool,
     pub taken: Vec<(String, Tensor)>,
     pub adapters: BTreeMap<String, Rc<Adapter>>,
 }
 
 enum Source {
     Random { generator: Box<ChaCha8Rng>, deviation: f64 },
-    Stored(HashMap<String, Tensor>, Purpose),
+    Stored(BTreeMap<String, StoredTensor>, Purpose),
 }
 
 /// What stored weights are read for.
 enum Purpose {
-    Inference,
+    Inference { kernels: bool },
     Training,
     Adapting(Lora, Box<ChaCha8Rng>),
 }
 
 impl Weights {
     fn new(source: Source, placement: Placement) -> Self {
-        Self { source, placement, taken: Vec::new(), adapters: BTreeMap::new() }
+        let kernels = matches!(source, Source::Stored(_, Purpose::Inference { kernels: true }));
+        Self { source, placement, kernels, taken: Vec::new(), adapters: BTreeMap::new() }
     }
 
     /// An adapter for the `matrix` called `name`, if it is to have one.
@@ -71,20 +75,37 @@ impl Weights {
                 tensor.set_requires_grad(true)
             }
             Source::Stored(tensors, purpose) => {
-                let tensor = tensors.remove(&name).with_context(|| format!("it lacks `{name}`"))?;
-                let found = tensor.size();
+                let stored = tensors.remove(&name).with_context(|| format!("it lacks `{name}`"))?;
+                let found = &stored.shape;
                 ensure!(found == shape, "`{name}` is {found:?}, and {CONFIG} implies {shape:?}");
-                let tensor = tensor.to_device(device);
+                let tensor = read(&stored).with_context(|| format!("`{name}`"))?.to_device(device);
                 match purpose {
-                    Purpose::Inference if shape.len() > 1 => tensor.to_kind(kind),
+                    // A matrix is widened as it is packed, and the embedding as it is looked up.
+                    Purpose::Inference { kernels: true } if shape.len() > 1 => return Ok(tensor),
+                    Purpose::Inference { .. } if shape.len() > 1 => return Ok(tensor.to_kind(kind)),
+                    Purpose::Inference { .. } => return Ok(tensor.to_kind(Kind::Float)),
                     Purpose::Training => tensor.to_kind(Kind::Float).set_requires_grad(true),
-                    _ => tensor.to_kind(Kind::Float),
+                    Purpose::Adapting(..) => tensor.to_kind(Kind::Float),
                 }
             }
         };
         self.taken.push((name, tensor.shallow_clone()));
         Ok(tensor)
     }
+}
+
+fn read(stored: &StoredTensor) -> Result<Tensor> {
+    let kind = match stored.element()? {
+        Element::F32 => Kind::Float,
+        Element::F16 => Kind::Half,
+        Element::Bf16 => Kind::BFloat16,
+    };
+    let tensor = Tensor::f_zeros(&stored.shape, (kind, tch::Device::Cpu))?;
+    let bytes = tensor.numel() * kind.elt_size_in_bytes();
+    ensure!(bytes > 0, "it is empty");
+    // SAFETY: the tensor is new and contiguous, and has this many bytes.
+    stored.read(unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), bytes) })?;
+    Ok(tensor)
 }
 
 /// A standard normal number, by the Box-Muller transform. libtorch's generator is global to the
@@ -109,7 +130,14 @@ impl Decoder {
 
     /// The decoder in a Hugging Face folder, with its weights frozen.
     pub fn load(folder: &Path, placement: Placement) -> Result<Self> {
-        Self::read(folder, Purpose::Inference, placement)
+        let plain_floats = placement.device == tch::Device::Cpu && placement.kind == Kind::Float;
+        let kernels = plain_floats && waymark_kernels::available();
+        Self::read(folder, Purpose::Inference { kernels }, placement)
+    }
+
+    /// The same, computing with libtorch alone.
+    pub fn load_plain(folder: &Path, placement: Placement) -> Result<Self> {
+        Self::read(folder, Purpose::Inference { kernels: false }, placement)
     }
 
     /// The decoder in a Hugging Face folder, to train whole or through new adapters.
@@ -125,21 +153,14 @@ impl Decoder {
 
     fn read(folder: &Path, purpose: Purpose, placement: Placement) -> Result<Self> {
         let config = Config::read(&folder.join(CONFIG))?;
-        let path = folder.join(WEIGHTS);
-        let source =
-            Source::Stored(Tensor::read_safetensors(&path)?.into_iter().collect(), purpose);
+        let source = Source::Stored(stored_tensors(folder)?, purpose);
         Self::new(config, Weights::new(source, placement))
-            .with_context(|| format!("cannot use {}", path.display()))
+            .with_context(|| format!("cannot use the model in {}", folder.display()))
     }
 
     /// Fails if `tokenizer` can give a token that the decoder has no embedding for.
     pub(crate) fn check_tokenizer(&self, tokenizer: &Tokenizer) -> Result<()> {
-        let (known, vocabulary) = (tokenizer.size(), self.config.vocabulary);
-        ensure!(
-            known as i64 <= vocabulary,
-            "the tokenizer has {known} tokens, the model {vocabulary}; is it another model's?"
-        );
-        Ok(())
+        self.config.check_tokenizer(tokenizer)
     }
 
     /// Writes a Hugging Face folder, with any adapters merged into their matrices.

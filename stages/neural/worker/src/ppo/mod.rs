@@ -133,7 +133,7 @@ impl<'a> Proximal<'a> {
     fn sample(&self, rows: &[usize]) -> Result<(Vec<Rollout<'a>>, Vec<Outcome>)> {
         let sampler = Sampler {
             decoder: &self.trainer.decoder,
-            end: self.tokenizer.end(),
+            ends: self.tokenizer.ends(),
             max_new_tokens: self.params.max_new_tokens as usize,
             temperature: self.params.temperature,
         };

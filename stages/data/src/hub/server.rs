@@ -1,0 +1,125 @@
+//! What the hub says of a file, and the file itself.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::Url;
+use reqwest::blocking::Response;
+
+use crate::fetch::Downloader;
+
+/// The hub gave no answer, as opposed to a refusal.
+#[derive(Debug, Clone)]
+pub struct Unreachable(String);
+
+impl fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unreachable {}
+
+pub struct Server {
+    pub endpoint: Url,
+    pub token: Option<String>,
+    pub offline: bool,
+    /// How long it may take to describe a file.
+    pub patience: Duration,
+    /// How long it may stay silent in a download.
+    pub download_patience: Duration,
+}
+
+pub struct Description {
+    pub commit: Option<String>,
+    /// The SHA-256 of a large file, or git's id of a small one.
+    pub etag: String,
+    pub size: Option<u64>,
+}
+
+impl Server {
+    /// What the hub knows of `file`, or none if the revision has no such file.
+    pub fn describe(
+        &self,
+        repo: &str,
+        revision: &str,
+        file: &str,
+        retries: u32,
+    ) -> Result<Option<Description>> {
+        if self.offline {
+            bail!(Unreachable("HF_HUB_OFFLINE is set".into()));
+        }
+        // A large file is described by the redirect that leads to its storage.
+        let describes = |response: &Response| response.headers().contains_key("x-linked-etag");
+        let response = self
+            .client(self.patience, retries)?
+            .head(&self.url(repo, revision, file), &describes)
+            .map_err(|why| {
+                let hub = self.endpoint.origin().ascii_serialization();
+                Unreachable(format!("cannot reach {hub}: {why:#}"))
+            })?;
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        let access = match self.token {
+            Some(_) => "check that the account of your token has access",
+            None => "set HF_TOKEN to the token of an account that has access",
+        };
+        match (response.status().as_u16(), header("x-error-code")) {
+            (200..=399, _) => {}
+            (_, Some("GatedRepo")) => {
+                bail!("{repo} is gated: accept its terms on the hub, and {access}")
+            }
+            (_, Some("RevisionNotFound")) => bail!("{repo} has no revision `{revision}`"),
+            (401, _) | (_, Some("RepoNotFound")) => {
+                bail!(
+                    "the hub shows no model {repo}: check the name or, if it is private, {access}"
+                )
+            }
+            (403, _) => bail!("the hub refuses to serve {repo}; if it is gated, {access}"),
+            (404, _) => return Ok(None),
+            _ => bail!("the hub answered {} for {file} of {repo}", response.status()),
+        }
+        let etag = header("x-linked-etag").or(header("etag")).unwrap_or_default();
+        let etag = etag.trim_start_matches("W/").trim_matches('"');
+        // It becomes the name of a file.
+        if etag.is_empty() || !etag.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            bail!("the hub gave no usable ETag for {file} of {repo}; is HF_ENDPOINT a hub?");
+        }
+        let own_size = header("content-length").filter(|_| response.status().is_success());
+        Ok(Some(Description {
+            commit: header("x-repo-commit").map(String::from),
+            etag: etag.to_owned(),
+            size: header("x-linked-size").or(own_size).and_then(|size| size.parse().ok()),
+        }))
+    }
+
+    /// Adds to `part` whatever of `file` it lacks.
+    pub fn download(
+        &self,
+        [repo, commit, file]: [&str; 3],
+        part: &Path,
+        retries: u32,
+        progress: &dyn Fn(u64, u64),
+    ) -> Result<()> {
+        self.client(self.download_patience, retries)?
+            .finish(&self.url(repo, commit, file), part, progress)
+            .with_context(|| format!("cannot download {file} of {repo}"))
+    }
+
+    fn client(&self, patience: Duration, retries: u32) -> Result<Downloader> {
+        let client = Downloader::new(patience, retries)?;
+        match &self.token {
+            Some(token) => client.with_token(token).context("cannot use the hub's token"),
+            None => Ok(client),
+        }
+    }
+
+    fn url(&self, repo: &str, revision: &str, file: &str) -> Url {
+        let mut url = self.endpoint.clone();
+        if let Ok(mut parts) = url.path_segments_mut() {
+            parts.pop_if_empty().extend(repo.split('/')).extend(["resolve", revision, file]);
+        }
+        url
+    }
+}

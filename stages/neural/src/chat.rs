@@ -1,0 +1,120 @@
+//! A model's chat template, rendered as `transformers` renders it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+
+const NAME: &str = "chat template";
+/// Stands in for the user's message, to find where the template puts it.
+const MARK: &str = "\u{F8FF}message\u{F8FF}";
+
+/// Turns a system message and a user's message into the text that a model was tuned on.
+pub struct ChatTemplate {
+    environment: Environment<'static>,
+}
+
+impl ChatTemplate {
+    /// Compiles `source`, which may use `tokens` such as `bos_token`.
+    pub(crate) fn new(
+        source: &str,
+        tokens: &[(&'static str, &str)],
+        thinking: bool,
+    ) -> Result<Self> {
+        let mut environment = Environment::new();
+        environment
+            .set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment
+            .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        environment.add_function("raise_exception", |message: String| -> Result<Value, Error> {
+            Err(Error::new(ErrorKind::InvalidOperation, message))
+        });
+        environment.add_function("strftime_now", strftime_now);
+        for (name, token) in tokens {
+            environment.add_global(*name, token.to_string());
+        }
+        environment.add_global("add_generation_prompt", true);
+        environment.add_global("enable_thinking", thinking);
+        environment.add_global("tools", ());
+        environment.add_global("documents", ());
+        // Jinja reads every line end as one byte.
+        let source = without_generation_tags(&source.replace("\r\n", "\n"));
+        environment.add_template_owned(NAME, source).context("cannot read the chat template")?;
+        Ok(Self { environment })
+    }
+
+    /// The text that asks the model to answer `prompt`.
+    pub fn render(&self, system: Option<&str>, prompt: &str) -> Result<String> {
+        let message = |role: &str, content: &str| {
+            Value::from(BTreeMap::from([
+                ("role", role.to_owned()),
+                ("content", content.to_owned()),
+            ]))
+        };
+        let messages = system.map(|system| message("system", system)).into_iter();
+        let messages = Value::from(Vec::from_iter(messages.chain([message("user", prompt)])));
+        let context = BTreeMap::from([("messages", messages)]);
+        self.environment.get_template(NAME)?.render(context).context("the chat template failed")
+    }
+
+    /// Where `rendered` has `prompt`, less the white space around it, which a template may trim.
+    pub fn locate(
+        &self,
+        system: Option<&str>,
+        prompt: &str,
+        rendered: &str,
+    ) -> Result<Range<usize>> {
+        let (before, words) = (prompt.len() - prompt.trim_start().len(), prompt.trim());
+        let marked = [&prompt[..before], MARK, &prompt[before + words.len()..]].concat();
+        let place = self.render(system, &marked)?.rfind(MARK).map(|at| at..at + words.len());
+        place
+            .filter(|place| rendered.get(place.clone()) == Some(words))
+            .context("the chat template rewrites the prompt, so its spans cannot be placed")
+    }
+}
+
+/// Formats one fixed moment, so that a result does not depend on the day. It is the date that
+/// LLaMA 3's templates give where they have no clock.
+fn strftime_now(format: &str) -> Result<String, Error> {
+    let (mut text, mut letters) = (String::new(), format.chars());
+    while let Some(letter) = letters.next() {
+        if letter != '%' {
+            text.push(letter);
+            continue;
+        }
+        text.push_str(match letters.next() {
+            Some('Y') => "2024",
+            Some('y') => "24",
+            Some('m') => "07",
+            Some('B') => "July",
+            Some('b') => "Jul",
+            Some('d' | 'e') => "26",
+            Some('A') => "Friday",
+            Some('a') => "Fri",
+            Some('H' | 'M' | 'S') => "00",
+            Some('F') => "2024-07-26",
+            Some('%') => "%",
+            _ => {
+                let message = format!("strftime_now(\"{format}\") is not supported");
+                return Err(Error::new(ErrorKind::InvalidOperation, message));
+            }
+        });
+    }
+    Ok(text)
+}
+
+/// `{% generation %}` only marks the assistant's words for training, so it becomes a plain block.
+fn without_generation_tags(source: &str) -> String {
+    let plain = |piece: &str| {
+        let tag = piece.split_once("%}").map(|(tag, _)| tag.trim_matches(['-', '+', ' ']));
+        match tag {
+            Some("generation") => piece.replacen("generation", "if true", 1),
+            Some("endgeneration") => piece.replacen("endgeneration", "endif", 1),
+            _ => piece.to_owned(),
+        }
+    };
+    source.split_inclusive("{%").map(plain).collect()
+}

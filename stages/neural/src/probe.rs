@@ -1,0 +1,133 @@
+//! The `model.probe` kind.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring};
+
+use crate::training::check_kept;
+use crate::{Device, Precision};
+
+/// Answers each prompt greedily, and measures where the model attends and what it represents.
+///
+/// Attention is summed over the prompt's spans, for each layer and head, and the hidden state of
+/// each answer token is compared with the prompt's passages. A run that is stopped goes on from
+/// its last batch.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Probe {
+    /// The epoch of the checkpoint to use. Left out, the last one.
+    pub epoch: Option<u32>,
+    /// Whether prompts go through the model's chat template. Left out, they do if it has one.
+    /// Without it, `system`, `prompt` and `reply_start` are joined by line breaks.
+    pub chat: Option<bool>,
+    /// The chat template's `enable_thinking`, which lets Qwen3 reason before it answers.
+    pub thinking: bool,
+    /// The most tokens to generate.
+    #[schemars(range(min = 1, max = 65_536))]
+    pub max_new_tokens: u32,
+    /// A prompt with more tokens than this, or than the model's context, is not answered.
+    #[schemars(range(min = 1))]
+    pub max_prompt_tokens: Option<u32>,
+    /// The hidden state to compare: the residual stream after this many blocks, or from the end,
+    /// with -1 after the last block and -2 after the one before it.
+    pub hidden_layer: i32,
+    /// The prompts in memory at once.
+    #[schemars(range(min = 1))]
+    pub batch: u32,
+    /// Where to compute.
+    pub device: Device,
+    /// The type of the matrix products.
+    pub precision: Precision,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        Self {
+            epoch: None,
+            chat: None,
+            thinking: false,
+            max_new_tokens: 50,
+            max_prompt_tokens: None,
+            hidden_layer: -2,
+            batch: 16,
+            device: Device::Cpu,
+            precision: Precision::F32,
+        }
+    }
+}
+
+const COLUMNS: &[(&str, &str)] = &[
+    ("*", "Every column of `prompts`."),
+    ("status", "`ok`, or `too_long`, which leaves `output`, `finished` and the lists null."),
+    ("output", "The answer, without the end token."),
+    ("finished", "Whether an end token came within `max_new_tokens`."),
+    ("prompt_tokens", "The tokens of the prompt, with those of its template."),
+    ("tokens", "The answer's token ids, without the end token."),
+    ("log_probs", "The log-probability of each."),
+    ("max_probs", "The highest probability of any token in its place."),
+    ("layers", "The model's layers."),
+    ("heads", "The heads in a layer."),
+    ("span_tokens", "The number of tokens that overlap each span."),
+    (
+        "attention",
+        "[layers, heads, spans], flattened: the attention on each span, as a mean over the \
+         positions that predicted the answer's tokens, or at the last of the prompt if it has none.",
+    ),
+    ("uniform", "[spans]: the same if attention were uniform."),
+    (
+        "similarity",
+        "[answer tokens, passages], flattened: the cosine between the hidden state at the token \
+         and the mean hidden state of the passage, read alone.",
+    ),
+];
+
+impl Probe {
+    /// The output's columns, given those of the prompts. A name that both would use is a fault.
+    pub fn output_columns(prompts: &[String]) -> Result<Vec<String>, ParamError> {
+        let has = |name: &str| prompts.iter().any(|column| column == name);
+        let own = COLUMNS[1..].iter().map(|(name, _)| *name);
+        if let Some(name) = own.clone().find(|name| has(name)) {
+            return Err(ParamError::new(format!(
+                "input `prompts` has a column `{name}`, which this stage writes; rename it"
+            )));
+        }
+        if has("span_starts") != has("span_ends") {
+            let message = "input `prompts` needs both `span_starts` and `span_ends`, or neither";
+            return Err(ParamError::new(message));
+        }
+        Ok(prompts.iter().cloned().chain(own.map(String::from)).collect())
+    }
+}
+
+impl Kind for Probe {
+    const NAME: &'static str = "model.probe";
+    const VERSION: u32 = 1;
+    const INPUTS: &'static [Port] = &[
+        Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),
+        Port::new(
+            "prompts",
+            TABLE,
+            "The user's messages. Optional columns: `system`; `reply_start`, words that the answer is made to follow; `span_starts` and `span_ends`, lists \
+             of byte offsets in `prompt`; `passages`, a list of texts.",
+        )
+        .needs(&["prompt"]),
+    ];
+    const OUTPUTS: &'static [Output] =
+        &[Output::table("probes.parquet", "One row a prompt, in their order.", COLUMNS)];
+
+    fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
+        if let Some(columns) = inputs.columns("prompts") {
+            Self::output_columns(columns)?;
+        }
+        let kept = |epoch| check_kept(inputs, epoch).map_err(|fault| fault.under("epoch"));
+        self.epoch.map_or(Ok(()), kept)
+    }
+
+    fn columns(&self, _file: &str, inputs: &Wiring) -> Option<Vec<String>> {
+        Self::output_columns(inputs.columns("prompts")?).ok()
+    }
+
+    fn gpus(&self) -> usize {
+        self.device.gpus()
+    }
+}

@@ -1,0 +1,176 @@
+//! The keys and values of a [`Forest`](super::Forest), and attention over them.
+
+use std::iter::{repeat_n, zip};
+
+use tch::{Kind, Tensor};
+use waymark_kernels::cached::{Layer, Run};
+
+use super::layers::{Rotation, floats, floats_mut, waves};
+use super::{Config, Decoder};
+use crate::runtime::Placement;
+
+/// Numbered slots, each of which holds one token's keys and values.
+pub struct Memory {
+    /// For each layer, keys and values of [kv_heads, slots, head_size].
+    layers: Vec<[Tensor; 2]>,
+    /// [positions, head_size]: cosines, then sines.
+    waves: Tensor,
+    config: Config,
+    placement: Placement,
+    kernels: bool,
+}
+
+/// Attends from the new tokens of one pass, whose slots are consecutive.
+pub struct Reader<'a> {
+    memory: &'a Memory,
+    runs: &'a [Run<'a>],
+    /// What libtorch needs, where the kernels cannot be used.
+    padded: Option<Padded>,
+}
+
+/// The runs of a pass as rectangles, with queries padded on the left and keys on the right.
+struct Padded {
+    rotation: Rotation,
+    /// [runs x most new tokens]: the token of each query.
+    queries: Tensor,
+    /// [tokens]: the query of each token.
+    tokens: Tensor,
+    /// [runs x most positions]: the slot of each key.
+    slots: Tensor,
+    /// [runs, 1, most new tokens, most positions]: whether a query sees a key.
+    visible: Tensor,
+}
+
+impl Memory {
+    /// Room for `slots` tokens in `layers`, in sequences of at most `positions`.
+    pub fn new(decoder: &Decoder, layers: usize, slots: usize, positions: usize) -> Self {
+        let (config, placement) = (decoder.config.clone(), decoder.placement);
+        let shape = [config.kv_heads, slots as i64, config.head_size];
+        let buffer = || Tensor::empty(shape, (placement.kind, placement.device));
+        Self {
+            layers: (0..layers).map(|_| [buffer(), buffer()]).collect(),
+            waves: waves(&config, 0, positions as i64, placement),
+            config,
+            placement,
+            kernels: decoder.kernels,
+        }
+    }
+
+    pub fn reader<'a>(&'a self, runs: &'a [Run]) -> Reader<'a> {
+        Reader { memory: self, runs, padded: (!self.kernels).then(|| self.pad(runs)) }
+    }
+
+    fn pad(&self, runs: &[Run]) -> Padded {
+        let tensor = |values: &[i64]| Tensor::from_slice(values).to_device(self.placement.device);
+        let most_new = runs.iter().map(|run| run.new).max().unwrap_or(0);
+        let longest = runs.iter().map(|run| run.slots.len()).max().unwrap_or(0);
+        let [mut positions, mut queries, mut tokens, mut slots] = [(); 4].map(|()| Vec::new());
+        for run in runs {
+            queries.extend(repeat_n(tokens.len() as i64, most_new - run.new));
+            for position in run.slots.len() - run.new..run.slots.len() {
+                positions.push(position as i64);
+                tokens.push(queries.len() as i64);
+                queries.push(tokens.len() as i64 - 1);
+            }
+            // Padding repeats a filled slot, as an empty one may hold NaN, which no mask hides.
+            let padding = repeat_n(&run.slots[0], longest - run.slots.len());
+            slots.extend(run.slots.iter().chain(padding).map(|slot| i64::from(*slot)));
+        }
+        let (positions, queries) = (tensor(&positions), tensor(&queries));
+        let own = positions.index_select(0, &queries).view([runs.len() as i64, 1, -1, 1]);
+        let all = Tensor::arange(longest as i64, (Kind::Int64, self.placement.device));
+        let waves = self.waves.index_select(0, &positions);
+        Padded {
+            rotation: Rotation::new(&waves, self.config.heads, self.placement.kind),
+            visible: own.ge_tensor(&all),
+            queries,
+            tokens: tensor(&tokens),
+            slots: tensor(&slots),
+        }
+    }
+}
+
+impl Reader<'_> {
+    /// Stores the keys and values of [`Block::project`](super::decoder::Block::project), and gives
+    /// what the queries find: [tokens, heads x head_size]. If there are `weights`, each run's takes
+    /// those of its last token, as [heads, positions].
+    pub fn attend(&self, layer: usize, projected: [Tensor; 3], weights: &mut [Vec<f32>]) -> Tensor {
+        match &self.padded {
+            Some(padded) => self.with_libtorch(padded, layer, projected, weights),
+            None => self.with_kernels(layer, projected, weights),
+        }
+    }
+
+    fn with_kernels(
+        &self,
+        layer: usize,
+        projected: [Tensor; 3],
+        weights: &mut [Vec<f32>],
+    ) -> Tensor {
+        let Memory { config, waves, layers, .. } = self.memory;
+        let [mut queries, mut keys, values] = projected;
+        let [mut all_keys, mut all_values] = layers[layer].each_ref().map(Tensor::shallow_clone);
+        let mut layer = Layer {
+            keys: floats_mut(&mut all_keys),
+            values: floats_mut(&mut all_values),
+            heads: config.heads as usize,
+            kv_heads: config.kv_heads as usize,
+            head_size: config.head_size as usize,
+            waves: floats(waves),
+        };
+        layer.store(self.runs, floats_mut(&mut queries), floats_mut(&mut keys), floats(&values));
+        let mut mixed = queries.empty_like().flatten(1, 2);
+        layer.attend(self.runs, floats(&queries), floats_mut(&mut mixed), weights);
+        mixed
+    }
+
+    fn with_libtorch(
+        &self,
+        padded: &Padded,
+        layer: usize,
+        [queries, keys, values]: [Tensor; 3],
+        weights: &mut [Vec<f32>],
+    ) -> Tensor {
+        let Config { heads, kv_heads, head_size, .. } = self.memory.config;
+        let (runs, first) = (self.runs.len() as i64, self.runs[0]);
+        let first = i64::from(first.slots[first.slots.len() - first.new]);
+        let turn = |x: &Tensor| padded.rotation.apply(&x.unsqueeze(0)).squeeze_dim(0);
+        let new = [turn(&keys), values];
+        // -> [runs, kv_heads, positions, head_size]
+        let [keys, values] = [0, 1].map(|index| {
+            let buffer = &self.memory.layers[layer][index];
+            buffer.narrow(1, first, new[index].size()[0]).copy_(&new[index].transpose(0, 1));
+            let gathered = buffer.index_select(1, &padded.slots);
+            gathered.view([kv_heads, runs, -1, head_size]).transpose(0, 1)
+        });
+        // -> [runs, heads, new tokens, head_size]
+        let queries = turn(&queries).index_select(0, &padded.queries);
+        let queries = queries.view([runs, -1, heads, head_size]).transpose(1, 2);
+
+        if !weights.is_empty() {
+            let last = queries.select(2, -1).reshape([runs, kv_heads, -1, head_size]);
+            let scores = last.matmul(&keys.transpose(2, 3)).to_kind(Kind::Float);
+            let hidden = padded.visible.narrow(2, -1, 1).logical_not();
+            let scores =
+                (scores / (head_size as f64).sqrt()).masked_fill(&hidden, f64::NEG_INFINITY);
+            let all = scores.softmax(-1, Kind::Float).to_device(tch::Device::Cpu).contiguous();
+            let mut rows = floats(&all).chunks(keys.size()[2] as usize);
+            for (run, weights) in zip(self.runs, weights) {
+                let own = rows.by_ref().take(heads as usize);
+                *weights = own.flat_map(|row| &row[..run.slots.len()]).copied().collect();
+            }
+        }
+        let (mask, dropout, causal, scale) = (Some(&padded.visible), 0.0, false, None);
+        let mixed = Tensor::scaled_dot_product_attention(
+            &queries,
+            &keys,
+            &values,
+            mask,
+            dropout,
+            causal,
+            scale,
+            kv_heads != heads,
+        );
+        mixed.transpose(1, 2).reshape([-1, heads * head_size]).index_select(0, &padded.tokens)
+    }
+}

@@ -1,0 +1,135 @@
+//! Greedy decoding that reduces attention and hidden states as it goes.
+
+use std::iter::zip;
+
+use anyhow::{Result, ensure};
+use tch::{Kind, Tensor};
+
+use super::passages::unit;
+use super::prompts::Prompt;
+use crate::model::{Decoder, Forest, Watcher};
+
+/// What a model made of one prompt. The fields are the columns of probes.parquet.
+#[derive(Default)]
+pub struct Answer {
+    pub tokens: Vec<u32>,
+    pub finished: bool,
+    pub log_probs: Vec<f32>,
+    pub attention: Vec<f64>,
+    pub uniform: Vec<f64>,
+    pub similarity: Vec<f32>,
+}
+
+/// A decoder and the rules of its answers.
+pub struct Prober<'a> {
+    pub decoder: &'a Decoder,
+    pub ends: &'a [u32],
+    pub max_new_tokens: usize,
+    /// The blocks before the hidden state that is compared.
+    pub depth: usize,
+}
+
+/// What was seen at the newest token of each prompt.
+struct Latest<'a> {
+    prompts: &'a [&'a Prompt],
+    heads: usize,
+    depth: usize,
+    /// [layers, heads, spans] for each prompt.
+    masses: Vec<Vec<f32>>,
+    /// The hidden states of the last pass.
+    hidden: Tensor,
+}
+
+impl Watcher for Latest<'_> {
+    fn attention(&mut self, sequence: usize, layer: usize, weights: &[f32]) {
+        let (masses, spans) = (&mut self.masses[sequence], &self.prompts[sequence].spans);
+        masses.truncate(layer * self.heads * spans.len());
+        for head in weights.chunks(weights.len() / self.heads) {
+            masses.extend(spans.iter().map(|span| head[span.clone()].iter().sum::<f32>()));
+        }
+    }
+
+    fn stream(&mut self, depth: usize, hidden: &Tensor) {
+        if depth == self.depth {
+            self.hidden = hidden.shallow_clone();
+        }
+    }
+}
+
+impl Prober<'_> {
+    /// The answer to each of `prompts`, given the unit vectors of each one's passages.
+    pub fn answer(&self, prompts: &[&Prompt], passages: &[Vec<f32>]) -> Result<Vec<Answer>> {
+        let mut answers = Vec::from_iter(prompts.iter().map(|_| Answer::default()));
+        if prompts.is_empty() {
+            return Ok(answers);
+        }
+        let (heads, masses) = (self.decoder.config.heads as usize, vec![Vec::new(); prompts.len()]);
+        let mut latest =
+            Latest { prompts, heads, depth: self.depth, masses, hidden: Tensor::new() };
+        let rows = Vec::from_iter(prompts.iter().map(|prompt| &prompt.tokens[..]));
+        let (mut forest, mut hidden) =
+            Forest::begin(self.decoder, &rows, self.max_new_tokens, Some(&mut latest));
+
+        let mut live = Vec::from_iter(0..prompts.len());
+        for step in 0..self.max_new_tokens {
+            let (tokens, log_probs) = self.choose(&hidden)?;
+            let mut going = (Vec::new(), Vec::new());
+            for (&row, (token, log_prob)) in zip(&live, zip(tokens, log_probs)) {
+                let answer = &mut answers[row];
+                answer.finished = self.ends.contains(&token);
+                if !answer.finished || step == 0 {
+                    answer.add_position(prompts[row], &latest.masses[row], step);
+                }
+                if !answer.finished {
+                    answer.tokens.push(token);
+                    answer.log_probs.push(log_prob);
+                    going.extend([(row, token)]);
+                }
+            }
+            live = going.0;
+            if live.is_empty() {
+                break;
+            }
+            // Even the last token is read, as its own hidden state is wanted.
+            hidden = forest.advance(&live, &going.1, Some(&mut latest));
+            for (&row, state) in zip(&live, Vec::<Vec<f32>>::try_from(&latest.hidden)?) {
+                let state = unit(state);
+                let cosine =
+                    |passage: &[f32]| zip(passage, &state).map(|(a, b)| a * b).sum::<f32>();
+                answers[row].similarity.extend(passages[row].chunks(state.len()).map(cosine));
+            }
+        }
+        for answer in &mut answers {
+            let positions = answer.tokens.len().max(1) as f64;
+            answer
+                .attention
+                .iter_mut()
+                .chain(&mut answer.uniform)
+                .for_each(|sum| *sum /= positions);
+        }
+        Ok(answers)
+    }
+
+    /// The likeliest token after each row of `hidden`, and its log-probability.
+    fn choose(&self, hidden: &Tensor) -> Result<(Vec<u32>, Vec<f32>)> {
+        let logits = self.decoder.logits(hidden);
+        let tokens = logits.argmax(-1, true);
+        let chosen = logits.log_softmax(-1, Kind::Float).gather(1, &tokens, false);
+        let log_probs = Vec::<f32>::try_from(chosen.view(-1))?;
+        ensure!(log_probs.iter().all(|own| own.is_finite()), "the model's logits are not finite");
+        let tokens = Vec::<i64>::try_from(tokens.view(-1))?;
+        Ok((tokens.into_iter().map(|token| token as u32).collect(), log_probs))
+    }
+}
+
+impl Answer {
+    /// Adds the attention of the position that is `step` tokens past the last of `prompt`.
+    fn add_position(&mut self, prompt: &Prompt, masses: &[f32], step: usize) {
+        self.attention.resize(masses.len(), 0.0);
+        zip(&mut self.attention, masses).for_each(|(sum, mass)| *sum += f64::from(*mass));
+        let seen = (prompt.tokens.len() + step) as f64;
+        self.uniform.resize(prompt.spans.len(), 0.0);
+        zip(&mut self.uniform, &prompt.spans)
+            .for_each(|(sum, span)| *sum += span.len() as f64 / seen);
+    }
+}

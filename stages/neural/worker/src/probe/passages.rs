@@ -1,0 +1,95 @@
+//! The direction of each passage in a model's residual stream.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::{Result, ensure};
+use tch::Kind;
+use waymark_neural::Tokenizer;
+
+use crate::model::{Decoder, Forest};
+
+/// The tokens of passages whose keys and values are held at once.
+const TOKENS_AT_ONCE: usize = 1024;
+
+/// Encodes each distinct passage once, and keeps it until its last use.
+pub struct Passages<'a> {
+    decoder: &'a Decoder,
+    tokenizer: &'a Tokenizer,
+    /// The blocks that a passage goes through.
+    depth: usize,
+    uses_left: HashMap<String, usize>,
+    directions: HashMap<String, Vec<f32>>,
+}
+
+impl<'a> Passages<'a> {
+    pub fn new(decoder: &'a Decoder, tokenizer: &'a Tokenizer, depth: usize) -> Self {
+        Self { decoder, tokenizer, depth, uses_left: HashMap::new(), directions: HashMap::new() }
+    }
+
+    /// Announces one later use of `text`, and fails if the model cannot read it.
+    pub fn expect(&mut self, text: &str) -> Result<()> {
+        if let Some(uses) = self.uses_left.get_mut(text) {
+            *uses += 1;
+            return Ok(());
+        }
+        let ((tokens, own), context) = (self.tokens(text)?, self.decoder.config.context);
+        ensure!(!own.is_empty(), "the passage `{text}` has no tokens");
+        let count = tokens.len();
+        ensure!(
+            count as i64 <= context,
+            "a passage has {count} tokens, and the model reads {context}"
+        );
+        self.uses_left.insert(text.to_owned(), 1);
+        Ok(())
+    }
+
+    /// The unit vectors of each list of texts, as one flattened [texts, width] a list.
+    pub fn take(&mut self, lists: &[&[String]]) -> Result<Vec<Vec<f32>>> {
+        // In order, so that those that begin alike are read together.
+        let texts = lists.iter().copied().flatten();
+        let new = BTreeSet::from_iter(texts.filter(|text| !self.directions.contains_key(*text)));
+        let (mut group, mut size, count) = (Vec::new(), 0, new.len());
+        for (index, text) in new.into_iter().enumerate() {
+            let (tokens, own) = self.tokens(text)?;
+            size += tokens.len();
+            group.push((text, tokens, own));
+            if size >= TOKENS_AT_ONCE || index + 1 == count {
+                let rows = Vec::from_iter(group.iter().map(|(_, tokens, _)| &tokens[..]));
+                let streams = Forest::streams(self.decoder, &rows, self.depth);
+                for ((text, _, own), stream) in group.drain(..).zip(streams) {
+                    let own = stream.index_select(0, &self.decoder.indices(&own));
+                    let mean = Vec::try_from(own.mean_dim(0, false, Kind::Float))?;
+                    self.directions.insert(text.clone(), unit(mean));
+                }
+                size = 0;
+            }
+        }
+        let mut spend = |list: &[String]| {
+            let mut directions = Vec::new();
+            for text in list {
+                directions.extend_from_slice(&self.directions[text]);
+                match self.uses_left.get_mut(text) {
+                    Some(uses) if *uses > 1 => *uses -= 1,
+                    _ => drop(self.directions.remove(text)),
+                }
+            }
+            directions
+        };
+        Ok(lists.iter().map(|list| spend(list)).collect())
+    }
+
+    /// The tokens of `text`, and the positions of its own. Those that the tokenizer adds, such as
+    /// `<s>`, are read but left out of the mean: their huge state is the same in every passage.
+    fn tokens(&self, text: &str) -> Result<(Vec<u32>, Vec<i64>)> {
+        let (tokens, places) = self.tokenizer.encode_placed(text, true)?;
+        let own = (0..).zip(places).filter(|(_, place)| place.end > 0);
+        Ok((tokens, own.map(|(position, _)| position).collect()))
+    }
+}
+
+/// `vector` at length one, unless it is zero.
+pub fn unit(mut vector: Vec<f32>) -> Vec<f32> {
+    let length = waymark_kernels::norm(&vector).max(1e-12) as f32;
+    vector.iter_mut().for_each(|value| *value /= length);
+    vector
+}
