@@ -1,1 +1,3 @@
-//! Models from a Hugging Face hub.
+//! `model.load`, against a hub on this machine.
+
+mod parity;
