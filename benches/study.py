@@ -84,7 +84,7 @@ def with_waymark(args: Namespace) -> Outcome:
         "report": stage("report", tables, title="Path compression", plots=plots),
     }
     stages = {name: {**end, "gather": ["packing", "seed"]} for name, end in ends.items()}
-    params = {**GRAPHS["default"], "nodes": args.nodes, "seeds": SEEDS, "epochs": args.epochs}
+    params = {**GRAPHS["default"], "seeds": SEEDS, "epochs": args.epochs}
     with tempfile.TemporaryDirectory() as folder:
         study = Study(args.waymark, Path(folder), stages, include=FRAGMENT, params=params)
         cost = study.run()
@@ -97,10 +97,11 @@ def with_waymark(args: Namespace) -> Outcome:
 
 
 def with_script(args: Namespace) -> Outcome:
-    graph = {**GRAPHS["default"], "nodes": args.nodes}
-    given = {"graph": graph, "model": MODELS["default"], "seeds": SEEDS, "epochs": args.epochs}
+    given = {"graph": GRAPHS["default"], "model": MODELS["default"], "epochs": args.epochs}
     with tempfile.TemporaryDirectory() as folder:
-        cost, found = peer("one_script", CORES, **given, report=Path(folder, "report.html"))
+        cost, found = peer(
+            "one_script", CORES, **given, seeds=SEEDS, report=Path(folder, "report.html")
+        )
     rows = found["rows"]
     return outcome(cost, cost.wall - found["after_imports"], rows, rows, rows)
 
@@ -108,7 +109,6 @@ def with_script(args: Namespace) -> Outcome:
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--epochs", type=positive, default=2, help="the shipped studies have 40")
-    parser.add_argument("--nodes", type=positive, default=100, help="a multiple of 10")
     args = parser.parse_args()
 
     sides = {"Waymark": partial(with_waymark, args), "one script": partial(with_script, args)}
