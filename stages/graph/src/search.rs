@@ -1,5 +1,7 @@
 //! Breadth-first search. Distances count edges and ignore weights.
 
+use std::ops::Range;
+
 use petgraph::csr::Csr;
 use rayon::prelude::*;
 
@@ -10,6 +12,9 @@ pub(crate) type Successors = Csr<(), ()>;
 
 pub(crate) const UNREACHED: u32 = u32::MAX;
 
+/// The nodes whose edges are looked at before any of them is followed.
+const NODES_AT_ONCE: usize = 64;
+
 /// A search that can be run again from another source, at a cost in proportion to what it reaches.
 pub(crate) struct Search<'a> {
     pub successors: &'a Successors,
@@ -17,11 +22,14 @@ pub(crate) struct Search<'a> {
     pub distance: Vec<u32>,
     /// The nodes reached, nearest first.
     pub reached: Vec<u32>,
+    /// Room for the steps from a few nodes.
+    steps: Vec<(u32, u32)>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(successors: &'a Successors) -> Self {
-        Self { successors, distance: vec![UNREACHED; successors.node_count()], reached: Vec::new() }
+        let distance = vec![UNREACHED; successors.node_count()];
+        Self { successors, distance, reached: Vec::new(), steps: Vec::new() }
     }
 
     /// Searches from `source`, calling `step` for each edge that lies on a shortest path, after
@@ -33,26 +41,46 @@ impl<'a> Search<'a> {
         self.distance[source as usize] = 0;
         self.reached.push(source);
         let mut next = 0;
-        while let Some(&from) = self.reached.get(next) {
-            next += 1;
-            let hops = self.distance[from as usize] + 1;
+        for hops in 1..=max_hops {
+            let layer_end = self.reached.len();
             // Once every node is reached, the last layer's edges lead nowhere new.
-            let all_reached = self.reached.len() == self.distance.len();
-            let last = self.reached[self.reached.len() - 1];
-            if hops > max_hops || (all_reached && hops > self.distance[last as usize]) {
+            if next == layer_end || layer_end == self.distance.len() {
                 break;
             }
-            for &to in self.successors.neighbors_slice(from) {
-                let distance = &mut self.distance[to as usize];
-                if *distance == UNREACHED {
-                    *distance = hops;
-                    self.reached.push(to);
-                }
-                if *distance == hops {
+            while next < layer_end {
+                let nodes = next..layer_end.min(next + NODES_AT_ONCE);
+                next = nodes.end;
+                let count = self.gather(nodes, hops);
+                let mut reached = self.reached.len();
+                self.reached.resize(reached + count, 0);
+                for &(from, to) in &self.steps[..count] {
+                    let before = std::mem::replace(&mut self.distance[to as usize], hops);
+                    self.reached[reached] = to;
+                    reached += usize::from(before == UNREACHED);
                     step(from, to);
                 }
+                self.reached.truncate(reached);
             }
         }
+    }
+
+    /// Puts in `steps` the edges from these places of `reached` to nodes `hops` away, and counts
+    /// them. Which edges those are is too random to predict, so each is written down, and is then
+    /// kept or overwritten with no branch.
+    fn gather(&mut self, nodes: Range<usize>, hops: u32) -> usize {
+        let mut count = 0;
+        for &from in &self.reached[nodes] {
+            let onward = self.successors.neighbors_slice(from);
+            if self.steps.len() < count + onward.len() {
+                self.steps.resize(count + onward.len(), (0, 0));
+            }
+            let steps = &mut self.steps[..];
+            for &to in onward {
+                steps[count] = (from, to);
+                count += usize::from(self.distance[to as usize] >= hops);
+            }
+        }
+        count
     }
 }
 

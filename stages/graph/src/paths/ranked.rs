@@ -13,11 +13,14 @@ pub struct PathsFrom<'a> {
     hops: RangeInclusive<u32>,
     /// The number of shortest paths to each node.
     ways: Vec<u128>,
+    /// Where the steps into each node start, in `find`'s list of them.
+    first_step: Vec<usize>,
 }
 
 impl<'a> PathsFrom<'a> {
     pub fn new(successors: &'a Successors, hops: RangeInclusive<u32>) -> Self {
-        Self { search: Search::new(successors), hops, ways: vec![0; successors.node_count()] }
+        let (search, nodes) = (Search::new(successors), successors.node_count());
+        Self { search, hops, ways: vec![0; nodes], first_step: vec![0; nodes] }
     }
 
     fn search(&mut self, source: u32, mut step: impl FnMut(u32, u32)) {
@@ -50,37 +53,51 @@ impl<'a> PathsFrom<'a> {
         ranks: impl Iterator<Item = u128>,
         mut visit: impl FnMut(&[u32]),
     ) {
+        // Each step is one number, with the node that it enters on top, as those sort fastest.
         let mut steps = Vec::new();
-        self.search(source, |from, to| steps.push((to, from)));
+        self.search(source, |from, to| steps.push(u64::from(to) << 32 | u64::from(from)));
         steps.sort_unstable();
-        let mut first_step = vec![0; self.ways.len()];
-        for (index, (to, _)) in steps.iter().enumerate().rev() {
-            first_step[*to as usize] = index;
+        for (index, step) in steps.iter().enumerate().rev() {
+            self.first_step[(step >> 32) as usize] = index;
         }
+        let leaves = |step: usize| steps[step] as u32;
+        let enters = |step: usize| steps.get(step).map(|step| (step >> 32) as u32);
         let mut targets: Vec<u32> = self.targets().collect();
         targets.sort_unstable();
 
         let ways = |node: u32| self.ways[node as usize];
-        let (mut target, mut passed) = (0, 0);
-        let mut path = Vec::new();
+        let (mut target, mut passed, mut following) = (0, 0, None);
+        // The last path given, and the step by which it entered each of its nodes.
+        let (mut path, mut taken) = (Vec::new(), Vec::new());
         for rank in ranks {
             while rank - passed >= ways(targets[target]) {
                 passed += ways(targets[target]);
                 target += 1;
             }
-            let (mut node, mut rank) = (targets[target], rank - passed);
-            path.clear();
-            path.push(node);
-            while node != source {
-                let mut step = first_step[node as usize];
-                while rank >= ways(steps[step].1) {
-                    rank -= ways(steps[step].1);
+            // The nodes from `kept` on are known, and `left` is the rank among the ways to there.
+            let (mut kept, mut left) = (1, rank - passed);
+            if following.replace(rank + 1) == Some(rank) && left > 0 {
+                // The very next path turns off at the first node that has another way in.
+                while enters(taken[kept] + 1) != Some(path[kept]) {
+                    kept += 1;
+                }
+                taken[kept] += 1;
+                path[kept - 1] = leaves(taken[kept]);
+                (kept, left) = (kept - 1, 0);
+            } else {
+                kept = self.search.distance[targets[target] as usize] as usize;
+                path.resize(kept + 1, 0);
+                taken.resize(kept + 1, 0);
+                path[kept] = targets[target];
+            }
+            for place in (1..=kept).rev() {
+                let mut step = self.first_step[path[place] as usize];
+                while left > 0 && left >= ways(leaves(step)) {
+                    left -= ways(leaves(step));
                     step += 1;
                 }
-                node = steps[step].1;
-                path.push(node);
+                (taken[place], path[place - 1]) = (step, leaves(step));
             }
-            path.reverse();
             visit(&path);
         }
     }

@@ -34,13 +34,27 @@ pub fn pair(path: &[u32]) -> (u32, u32) {
 
 impl Paths {
     pub fn push(&mut self, path: &[u32]) {
-        self.nodes.extend_from_slice(path);
+        // A path is short and was just written, so a wide copy would have to wait for it.
+        for node in path {
+            self.nodes.push(*node);
+        }
         self.ends.push(self.nodes.len());
     }
 
     /// The number of nodes in all the paths, which is what their memory depends on.
     pub fn size(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// Forgets the paths, and keeps their memory.
+    pub fn clear(&mut self) {
+        self.nodes.clear();
+        self.ends.clear();
+    }
+
+    /// The nodes of all the paths, and the place at which each path ends.
+    pub fn flat(&self) -> (&[u32], &[usize]) {
+        (&self.nodes, &self.ends)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u32]> {

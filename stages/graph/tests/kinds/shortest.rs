@@ -1,5 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::statistics::Statistics;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use waymark_graph::Graph;
@@ -30,6 +34,11 @@ fn brute_force(graph: &Graph) -> BTreeMap<(u32, u32), Vec<Vec<u32>>> {
     best
 }
 
+/// What the rows are in order of.
+fn place(path: &[u32]) -> (u32, Vec<u32>) {
+    (path[0], path.iter().rev().copied().collect())
+}
+
 /// A chain of diamonds, which has two to the power of `count` paths from end to end.
 fn diamonds(count: u32) -> Graph {
     let diamond = |n: u32| [(n, n + 1), (n, n + 2), (n + 1, n + 3), (n + 2, n + 3)];
@@ -53,10 +62,13 @@ proptest! {
         if expected.is_empty() {
             assert_fails(found, "no shortest path");
         } else {
-            let mut found = found.unwrap().paths("paths");
-            found.sort();
-            expected.sort();
-            prop_assert_eq!(found, expected);
+            expected.sort_by_key(|path| place(path));
+            prop_assert_eq!(&found.unwrap().paths("paths"), &expected);
+            let sample = 1 + 2 * expected.len() / 3;
+            let with = json!({"min_hops": min, "max_hops": min + extra, "sample": sample});
+            let drawn = shortest(&graph, with).unwrap().paths("paths");
+            expected.retain(|path| drawn.contains(path));
+            prop_assert_eq!((drawn.len(), drawn), (sample, expected));
         }
     }
 
@@ -107,6 +119,47 @@ fn batches_lose_no_path_and_threads_change_no_byte() {
     assert_eq!(distinct.len() as f64, outs[0].summary("available"));
     let [one, three] = outs.map(|out| std::fs::read(out.file("paths")).unwrap());
     assert!(one == three);
+}
+
+/// A long list has a faster writer than a sample, even one that leaves out only one path.
+#[test]
+fn a_long_list_reads_as_a_sample_of_nearly_all_of_it_does() {
+    // Three layers of 70, each wholly joined to the next, and nodes that no path starts from.
+    let onward = |from: u32| (0..70).map(move |to| (1000 + from, 1070 + from / 70 * 70 + to));
+    let graph = Out::of_graph(&graph_of(true, 1210, (0..140).flat_map(onward)));
+    let list = |threads, with| {
+        run_on_threads(threads, "paths.shortest", with, &[("graph", graph.path())]).unwrap()
+    };
+    let (all, rows) = (list(1, json!({})), 70 * 70 * 72);
+    let bytes = |out: &Out| std::fs::read(out.file("paths")).unwrap();
+    assert!(bytes(&all) == bytes(&list(3, json!({}))));
+
+    let whole = |out: &Out| {
+        let file = std::fs::File::open(out.file("paths")).unwrap();
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let groups = reader.metadata().row_groups().to_vec();
+        (reader.with_batch_size(rows).build().unwrap().next().unwrap().unwrap(), groups)
+    };
+    let ((fast, groups), (plain, _)) = (whole(&all), whole(&list(1, json!({"sample": rows - 1}))));
+    assert_eq!((fast.num_rows(), fast.schema()), (rows, plain.schema()));
+    let agree = |count: &usize| fast.slice(0, *count) == plain.slice(0, *count);
+    let left_out = Vec::from_iter(1..rows).partition_point(agree);
+    let rest = rows - 1 - left_out;
+    assert!(fast.slice(left_out + 1, rest) == plain.slice(left_out, rest));
+
+    // Readers skip row groups by these bounds.
+    assert!(groups.len() > 1);
+    let mut first = 0;
+    for group in groups {
+        let part = fast.slice(first, group.num_rows() as usize);
+        first += part.num_rows();
+        for (chunk, column) in group.columns().iter().zip(part.columns()).take(3) {
+            let Some(Statistics::Int64(bounds)) = chunk.statistics() else { panic!("no bounds") };
+            let values = column.as_primitive::<Int64Type>().values();
+            assert_eq!(bounds.min_opt(), values.iter().min());
+            assert_eq!(bounds.max_opt(), values.iter().max());
+        }
+    }
 }
 
 #[test]

@@ -1,3 +1,6 @@
+mod listing;
+mod pages;
+
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
@@ -7,15 +10,13 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring};
-use waymark_table::{BATCH_ROWS, Table, Writer, batch};
+use waymark_table::Table;
 
+use self::listing::Listing;
 use super::ranked::{PathsFrom, lower_bound};
-use super::rows::{HOPS, NODES, Paths, SOURCE, TARGET};
+use super::rows::{HOPS, NODES, SOURCE, TARGET};
 use crate::search::Successors;
 use crate::{GRAPH, Graph};
-
-/// The most nodes in a batch of paths, so that long paths take no more memory than short ones.
-const BATCH_NODES: usize = 1 << 19;
 
 /// Lists every shortest path between every pair of nodes, or a uniform sample of them.
 ///
@@ -97,42 +98,9 @@ impl Run for Shortest {
         ensure!(available > 0, "the graph has no shortest path of {} hops or more", self.min_hops);
         let sample = self.sample.filter(|sample| u128::from(*sample) < available);
         let drawn = sample.map(|sample| draw_ranks(available, sample, self.seed));
-        let rows = drawn.as_ref().map_or(available as usize, Vec::len);
-        let rank = |row: usize| drawn.as_ref().map_or(row as u128, |ranks| ranks[row]);
-
-        // A sample's rows cost a search each at worst, so it is shared out in smaller parts.
-        let most_rows = if drawn.is_some() { BATCH_ROWS / 8 } else { BATCH_ROWS };
-        let batch_rows = (BATCH_NODES / (max_hops as usize + 1)).clamp(1, most_rows);
-        let list = |from: &mut PathsFrom, first: usize| {
-            let ranks: Vec<u128> = (first..rows.min(first + batch_rows)).map(rank).collect();
-            let mut paths = Paths::default();
-            let mut rest = &ranks[..];
-            while let Some(next) = rest.first() {
-                let source = starts.partition_point(|start| start <= next) - 1;
-                let own;
-                (own, rest) =
-                    rest.split_at(rest.partition_point(|rank| *rank < starts[source + 1]));
-                let own = own.iter().map(|rank| rank - starts[source]);
-                from.find(source as u32, own, |path| paths.push(path));
-            }
-            batch(paths.columns())
-        };
-
-        let schema = batch(Paths::default().columns())?.schema();
-        let mut writer = Writer::create(job.out().join("paths.parquet"), schema)?;
-        let mut ready = Vec::new();
-        let wave = 2 * job.threads().max(1) * batch_rows;
-        for first in (0..rows).step_by(wave) {
-            let firsts = (first..rows.min(first + wave)).into_par_iter().step_by(batch_rows);
-            let (written, next) = rayon::join(
-                || ready.iter().try_for_each(|batch| writer.write(batch)),
-                || firsts.map_init(|| self.paths_from(&successors), list).collect::<Result<_>>(),
-            );
-            ready = written.and(next)?;
-            job.progress(rows.min(first + wave) as u64, rows as u64, || "listing".to_owned());
-        }
-        ready.iter().try_for_each(|batch| writer.write(batch))?;
-        writer.finish()?;
+        let listing = Listing { successors: &successors, hops: self.hops(), starts, drawn };
+        listing.write(&job.out().join("paths.parquet"), max_hops, job)?;
+        let rows = listing.rows();
         Table::of_row([("paths", rows.into()), ("available", (available as f64).into())])
             .write(&job.out().join("summary.parquet"))
     }
