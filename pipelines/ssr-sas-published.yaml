@@ -1,0 +1,309 @@
+# Shortcut reliance and semantic alignment (Li et al.), from the authors' own scores.
+#
+# They released SSR, SAS and the labels of 5,000 answers of Llama-2-7B to MetaQA 1-hop questions.
+# No model runs here: this is the analysis alone. See docs/statistics.md.
+study: ssr-sas-published
+
+params:
+  seed: 0
+  trees: 200
+  resamples: 1000
+  judge: true
+
+profiles:
+  smoke: {trees: 5, resamples: 100, judge: false}
+  # The records are all that was released, so only the bootstrap grows.
+  paper: {resamples: 10000}
+
+stages:
+  files:
+    kind: data.fetch
+    inputs: {checksums: {path: ../data/checksums/ssr-sas-published.sha256}}
+    with: {local: ssr_sas_llama2}
+  answers:
+    kind: qa.features
+    inputs: {table: files/data/records.csv}
+    with: {text: model_answer}
+
+  # Sections 5.1 to 5.3. Differences are truthful minus hallucinated.
+  tests:
+    kind: stats.compare
+    inputs: {table: answers}
+    with: {group: hallucinated, values: [ssr, sas]}
+  correlations:
+    kind: stats.correlate
+    inputs: {table: answers}
+    with: {columns: [ssr, sas, hallucinated]}
+  quadrants:
+    kind: stats.quadrants
+    inputs: {table: answers}
+    with: {x: ssr, y: sas, values: [hallucinated, hit_at_1, ssr, sas]}
+  areas:
+    kind: stats.roc
+    inputs: {table: answers}
+    with:
+      label: hallucinated
+      scores: [ssr, -sas, word_count]
+      resamples: "${resamples}"
+      seed: "${seed}"
+
+  # Section 6.2 and appendix E. The authors' "SSR + SAS" detector is `all`. The label is made from
+  # `f1`, which is therefore no feature.
+  detector:
+    kind: detector.train
+    inputs: {table: answers}
+    with:
+      label: hallucinated
+      features:
+        ssr: [ssr]
+        sas: [sas]
+        both: [ssr, sas]
+        surface: [word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans,
+                  commas, question_marks]
+        all: [ssr, sas, word_count, repetition_ratio, mean_word_length, distinct_word_ratio,
+              has_ans, commas, question_marks]
+      baselines: [word_count]
+      trees: "${trees}"
+      resamples: "${resamples}"
+      seed: "${seed}"
+
+  # What the paper concludes, judged by 95% intervals across questions.
+  claims:
+    kind: claims
+    inputs:
+      tests: tests
+      correlations: correlations
+      gaps: quadrants/contrasts.parquet
+      detector: detector/metrics.parquet
+      ablations: detector/contrasts.parquet
+    with:
+      judge: "${judge}"
+      claims:
+        - id: ssr-higher
+          statement: Hallucinated answers have a higher SSR
+          table: tests
+          where: {metric: ssr}
+          value: d
+          bounds: [d_low, d_high]
+          below: 0
+        - id: sas-lower
+          statement: Hallucinated answers have a lower SAS
+          table: tests
+          where: {metric: sas}
+          value: d
+          bounds: [d_low, d_high]
+          above: 0
+        - id: complementary
+          statement: SSR and SAS have a modest negative correlation
+          table: correlations
+          where: {x: ssr, y: sas}
+          value: pearson
+          bounds: [pearson_low, pearson_high]
+          between: [-0.5, 0]
+        - id: q2-safest
+          statement: Low SSR with high SAS (Q2) hits more often than high SSR with high SAS (Q1)
+          paper: 0.045
+          table: gaps
+          where: {metric: hit_at_1, quadrant: Q2, versus: Q1}
+          value: difference
+          bounds: [difference_low, difference_high]
+          above: 0
+        - id: q3-worst
+          statement: Low SSR with low SAS (Q3) hits less often than high SSR with low SAS (Q4)
+          paper: -0.113
+          table: gaps
+          where: {metric: hit_at_1, quadrant: Q3, versus: Q4}
+          value: difference
+          bounds: [difference_low, difference_high]
+          below: 0
+        - id: q3-worst-by-f1
+          statement: By the paper's own F1 label too, Q3 hallucinates more than Q4
+          table: gaps
+          where: {metric: hallucinated, quadrant: Q3, versus: Q4}
+          value: difference
+          bounds: [difference_low, difference_high]
+          above: 0
+        - id: ssr-alone
+          statement: A detector on SSR alone is weak
+          paper: 0.5502
+          table: detector
+          where: {score: ssr}
+          value: auc
+          bounds: [auc_low, auc_high]
+          below: 0.7
+        - id: sas-alone
+          statement: A detector on SAS alone is weak
+          paper: 0.6324
+          table: detector
+          where: {score: sas}
+          value: auc
+          bounds: [auc_low, auc_high]
+          below: 0.7
+        - id: both-alone
+          statement: A detector on SSR and SAS alone comes within 0.05 of the published AUC
+          paper: 0.8341
+          table: detector
+          where: {score: both}
+          value: auc
+          bounds: [auc_low, auc_high]
+          at_least: 0.784
+        - id: all-features
+          statement: With the seven surface features too, it comes within 0.05 of the published AUC
+          paper: 0.8341
+          table: detector
+          where: {score: all}
+          value: auc
+          bounds: [auc_low, auc_high]
+          at_least: 0.784
+        - id: both-over-sas
+          statement: SSR and SAS together detect better than SAS alone
+          paper: 0.2
+          table: ablations
+          where: {score: both, versus: sas}
+          value: difference
+          bounds: [difference_low, difference_high]
+          above: 0
+        - id: all-over-surface
+          statement: SSR and SAS add to what the surface features detect
+          table: ablations
+          where: {score: all, versus: surface}
+          value: difference
+          bounds: [difference_low, difference_high]
+          above: 0
+
+  # The records' reference figures, each to half a unit of its last digit.
+  figures:
+    kind: claims
+    inputs: {tests: tests, correlations: correlations, quadrants: quadrants, areas: areas}
+    with:
+      judge: "${judge}"
+      claims:
+        - {id: median-ssr, statement: "The median SSR is 0.7274",
+           table: quadrants, where: {quadrant: Q1, metric: ssr}, value: x_median,
+           exact: true, near: 0.7274, within: 0.00005, expect: reproduced}
+        - {id: median-sas, statement: "The median SAS is 0.3738",
+           table: quadrants, where: {quadrant: Q1, metric: ssr}, value: y_median,
+           exact: true, near: 0.3738, within: 0.00005, expect: reproduced}
+        - {id: r-ssr-sas, statement: "SSR and SAS correlate at -0.2564",
+           table: correlations, where: {x: ssr, y: sas}, value: pearson,
+           exact: true, near: -0.2564, within: 0.00005, expect: reproduced}
+        - {id: r-ssr-label, statement: "SSR and the label correlate at 0.0467",
+           table: correlations, where: {x: ssr, y: hallucinated}, value: pearson,
+           exact: true, near: 0.0467, within: 0.00005, expect: reproduced}
+        - {id: r-sas-label, statement: "SAS and the label correlate at -0.1532",
+           table: correlations, where: {x: sas, y: hallucinated}, value: pearson,
+           exact: true, near: -0.1532, within: 0.00005, expect: reproduced}
+        - {id: hallucinated, statement: "362 answers are hallucinated by F1",
+           table: tests, where: {metric: ssr}, value: n_b,
+           exact: true, near: 362, within: 0, expect: reproduced}
+        - {id: mean-ssr-truthful, statement: "Truthful answers have a mean SSR of 0.7278",
+           table: tests, where: {metric: ssr}, value: mean_a,
+           exact: true, near: 0.7278, within: 0.00005, expect: reproduced}
+        - {id: mean-ssr-hallucinated, statement: "Hallucinated answers have a mean SSR of 0.7340",
+           table: tests, where: {metric: ssr}, value: mean_b,
+           exact: true, near: 0.7340, within: 0.00005, expect: reproduced}
+        - {id: t-ssr, statement: "Student's t for SSR is -3.3076",
+           table: tests, where: {metric: ssr}, value: t,
+           exact: true, near: -3.3076, within: 0.00005, expect: reproduced}
+        - {id: d-ssr, statement: "Cohen's d for SSR is -0.1805",
+           table: tests, where: {metric: ssr}, value: d,
+           exact: true, near: -0.1805, within: 0.00005, expect: reproduced}
+        - {id: mean-sas-truthful, statement: "Truthful answers have a mean SAS of 0.3942",
+           table: tests, where: {metric: sas}, value: mean_a,
+           exact: true, near: 0.3942, within: 0.00005, expect: reproduced}
+        - {id: mean-sas-hallucinated, statement: "Hallucinated answers have a mean SAS of 0.3560",
+           table: tests, where: {metric: sas}, value: mean_b,
+           exact: true, near: 0.3560, within: 0.00005, expect: reproduced}
+        - {id: t-sas, statement: "Student's t for SAS is 10.9598",
+           table: tests, where: {metric: sas}, value: t,
+           exact: true, near: 10.9598, within: 0.00005, expect: reproduced}
+        - {id: d-sas, statement: "Cohen's d for SAS is 0.5981",
+           table: tests, where: {metric: sas}, value: d,
+           exact: true, near: 0.5981, within: 0.00005, expect: reproduced}
+        - {id: auc-ssr, statement: "SSR as a score has an AUC of 0.553",
+           table: areas, where: {score: ssr}, value: auc,
+           exact: true, near: 0.553, within: 0.0005, expect: reproduced}
+        - {id: auc-sas, statement: "Low SAS as a score has an AUC of 0.663",
+           table: areas, where: {score: -sas}, value: auc,
+           exact: true, near: 0.663, within: 0.0005, expect: reproduced}
+        - {id: auc-words, statement: "The word count as a score has an AUC of 0.685",
+           table: areas, where: {score: word_count}, value: auc,
+           exact: true, near: 0.685, within: 0.0005, expect: reproduced}
+        - {id: q1-rows, statement: "Q1 holds 966 records",
+           table: quadrants, where: {quadrant: Q1, metric: ssr}, value: rows,
+           exact: true, near: 966, within: 0, expect: reproduced}
+        - {id: q1-hits, statement: "Q1 misses at Hit@1 in 9.5% (table 1)",
+           table: quadrants, where: {quadrant: Q1, metric: hit_at_1}, value: mean,
+           exact: true, near: 0.905, within: 0.0005, expect: reproduced}
+        - {id: q1-f1, statement: "Q1 hallucinates by F1 in 6.3%",
+           table: quadrants, where: {quadrant: Q1, metric: hallucinated}, value: mean,
+           exact: true, near: 0.063, within: 0.0005, expect: reproduced}
+        - {id: q2-rows, statement: "Q2 holds 1,534 records",
+           table: quadrants, where: {quadrant: Q2, metric: ssr}, value: rows,
+           exact: true, near: 1534, within: 0, expect: reproduced}
+        - {id: q2-hits, statement: "Q2 misses at Hit@1 in 5.0% (table 1)",
+           table: quadrants, where: {quadrant: Q2, metric: hit_at_1}, value: mean,
+           exact: true, near: 0.950, within: 0.0005, expect: reproduced}
+        - {id: q2-f1, statement: "Q2 hallucinates by F1 in 3.2%",
+           table: quadrants, where: {quadrant: Q2, metric: hallucinated}, value: mean,
+           exact: true, near: 0.032, within: 0.0005, expect: reproduced}
+        - {id: q3-rows, statement: "Q3 holds 966 records",
+           table: quadrants, where: {quadrant: Q3, metric: ssr}, value: rows,
+           exact: true, near: 966, within: 0, expect: reproduced}
+        - {id: q3-hits, statement: "Q3 misses at Hit@1 in 22.2% (table 1)",
+           table: quadrants, where: {quadrant: Q3, metric: hit_at_1}, value: mean,
+           exact: true, near: 0.778, within: 0.0005, expect: reproduced}
+        - {id: q3-f1, statement: "Q3 hallucinates by F1 in 10.7%",
+           table: quadrants, where: {quadrant: Q3, metric: hallucinated}, value: mean,
+           exact: true, near: 0.107, within: 0.0005, expect: reproduced}
+        - {id: q4-rows, statement: "Q4 holds 1,534 records",
+           table: quadrants, where: {quadrant: Q4, metric: ssr}, value: rows,
+           exact: true, near: 1534, within: 0, expect: reproduced}
+        - {id: q4-hits, statement: "Q4 misses at Hit@1 in 10.9% (table 1)",
+           table: quadrants, where: {quadrant: Q4, metric: hit_at_1}, value: mean,
+           exact: true, near: 0.891, within: 0.0005, expect: reproduced}
+        - {id: q4-f1, statement: "Q4 hallucinates by F1 in 9.7%",
+           table: quadrants, where: {quadrant: Q4, metric: hallucinated}, value: mean,
+           exact: true, near: 0.097, within: 0.0005, expect: reproduced}
+
+  report:
+    kind: report
+    inputs:
+      claims: claims
+      figures: figures
+      answers: answers
+      tests: tests
+      quadrants: quadrants
+      detector: detector/metrics.parquet
+      curves: detector/roc.parquet
+    with:
+      title: SSR and SAS, from the authors' records
+      text: >
+        Structural shortcut reliance (SSR) and semantic alignment (SAS) of 5,000 answers of
+        Llama-2-7B to MetaQA 1-hop questions, as Li et al. released them. An answer is hallucinated
+        if its F1 is below 0.3. The published detector learned from 30,000 answers, and these from
+        4,000.
+      plots:
+        - {id: ssr, title: SSR of truthful and hallucinated answers, type: histogram,
+           table: answers, x: ssr, color: hallucinated, medians: true}
+        - {id: sas, title: SAS of truthful and hallucinated answers, type: histogram,
+           table: answers, x: sas, color: hallucinated, medians: true}
+        - {id: quadrants, title: The four quadrants, type: scatter,
+           table: answers, x: ssr, y: sas, color: hallucinated, medians: true}
+        - {id: rates, title: Hallucination by quadrant, type: bar, table: quadrants,
+           where: {metric: hallucinated}, x: quadrant, y: mean, bounds: [mean_low, mean_high],
+           y_label: share hallucinated}
+        - {id: roc, title: Detectors on held-out answers, type: roc, table: curves,
+           x: false_positive_rate, y: true_positive_rate, color: score}
+        - {id: ablations, title: AUC by feature set, type: bar, table: detector,
+           x: score, y: auc, bounds: [auc_low, auc_high], y_lines: 0.5, y_limits: [0, 1]}
+      tables:
+        - title: Truthful (a) against hallucinated (b)
+          table: tests
+          columns: [metric, n_a, n_b, mean_a, mean_b, t, p, welch_t, welch_p, d, d_low, d_high]
+        - title: Quadrants
+          table: quadrants
+          columns: [metric, quadrant, name, n, mean, mean_low, mean_high]
+        - title: Detectors
+          table: detector
+          columns: [score, trained, auc, auc_low, auc_high, f1, macro_f1, precision, recall]
