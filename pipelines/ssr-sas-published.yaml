@@ -58,6 +58,7 @@ stages:
         ssr: [ssr]
         sas: [sas]
         both: [ssr, sas]
+        words: [word_count]
         surface: [word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans,
                   commas, question_marks]
         all: [ssr, sas, word_count, repetition_ratio, mean_word_length, distinct_word_ratio,
@@ -86,6 +87,7 @@ stages:
           value: d
           bounds: [d_low, d_high]
           below: 0
+          expect: reproduced
         - id: sas-lower
           statement: Hallucinated answers have a lower SAS
           table: tests
@@ -93,6 +95,7 @@ stages:
           value: d
           bounds: [d_low, d_high]
           above: 0
+          expect: reproduced
         - id: complementary
           statement: SSR and SAS have a modest negative correlation
           table: correlations
@@ -100,6 +103,7 @@ stages:
           value: pearson
           bounds: [pearson_low, pearson_high]
           between: [-0.5, 0]
+          expect: reproduced
         - id: q2-safest
           statement: Low SSR with high SAS (Q2) hits more often than high SSR with high SAS (Q1)
           paper: 0.045
@@ -108,6 +112,7 @@ stages:
           value: difference
           bounds: [difference_low, difference_high]
           above: 0
+          expect: reproduced
         - id: q3-worst
           statement: Low SSR with low SAS (Q3) hits less often than high SSR with low SAS (Q4)
           paper: -0.113
@@ -116,6 +121,7 @@ stages:
           value: difference
           bounds: [difference_low, difference_high]
           below: 0
+          expect: reproduced
         - id: q3-worst-by-f1
           statement: By the paper's own F1 label too, Q3 hallucinates more than Q4
           table: gaps
@@ -123,6 +129,7 @@ stages:
           value: difference
           bounds: [difference_low, difference_high]
           above: 0
+          expect: inconclusive
         - id: ssr-alone
           statement: A detector on SSR alone is weak
           paper: 0.5502
@@ -131,6 +138,7 @@ stages:
           value: auc
           bounds: [auc_low, auc_high]
           below: 0.7
+          expect: reproduced
         - id: sas-alone
           statement: A detector on SAS alone is weak
           paper: 0.6324
@@ -139,6 +147,7 @@ stages:
           value: auc
           bounds: [auc_low, auc_high]
           below: 0.7
+          expect: reproduced
         - id: both-alone
           statement: A detector on SSR and SAS alone comes within 0.05 of the published AUC
           paper: 0.8341
@@ -147,6 +156,7 @@ stages:
           value: auc
           bounds: [auc_low, auc_high]
           at_least: 0.784
+          expect: not_reproduced
         - id: all-features
           statement: With the seven surface features too, it comes within 0.05 of the published AUC
           paper: 0.8341
@@ -155,6 +165,15 @@ stages:
           value: auc
           bounds: [auc_low, auc_high]
           at_least: 0.784
+          expect: inconclusive
+        - id: words-alone
+          statement: A detector on the word count alone comes within 0.05 of the reference AUC, 0.685
+          table: detector
+          where: {score: words}
+          value: auc
+          bounds: [auc_low, auc_high]
+          at_least: 0.635
+          expect: reproduced
         - id: both-over-sas
           statement: SSR and SAS together detect better than SAS alone
           paper: 0.2
@@ -163,6 +182,7 @@ stages:
           value: difference
           bounds: [difference_low, difference_high]
           above: 0
+          expect: inconclusive
         - id: all-over-surface
           statement: SSR and SAS add to what the surface features detect
           table: ablations
@@ -170,6 +190,7 @@ stages:
           value: difference
           bounds: [difference_low, difference_high]
           above: 0
+          expect: reproduced
 
   # The records' reference figures, each to half a unit of its last digit.
   figures:
@@ -226,9 +247,10 @@ stages:
         - {id: auc-sas, statement: "Low SAS as a score has an AUC of 0.663",
            table: areas, where: {score: -sas}, value: auc,
            exact: true, near: 0.663, within: 0.0005, expect: reproduced}
+        # Not as a plain score, since the rate does not rise steadily with length: see `words-alone`.
         - {id: auc-words, statement: "The word count as a score has an AUC of 0.685",
            table: areas, where: {score: word_count}, value: auc,
-           exact: true, near: 0.685, within: 0.0005, expect: reproduced}
+           exact: true, near: 0.685, within: 0.0005, expect: not_reproduced}
         - {id: q1-rows, statement: "Q1 holds 966 records",
            table: quadrants, where: {quadrant: Q1, metric: ssr}, value: rows,
            exact: true, near: 966, within: 0, expect: reproduced}

@@ -1,1 +1,113 @@
-//! The figures of paper 2, from its authors' records.
+//! The study on the authors' SSR and SAS records, and the statistics beside their Python peers.
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::Value;
+
+use crate::project::{Project, copy_in, python};
+
+const PUBLISHED: &str = "pipelines/ssr-sas-published.yaml";
+
+const STUDY: &str = "
+stages:
+  compare:
+    kind: stats.compare
+    inputs: &rows {table: {path: rows.csv}}
+    with: {by: set, group: bad, values: [x, count, offset], confidence: 0.9}
+  correlate:
+    kind: stats.correlate
+    inputs: *rows
+    with: {by: set, columns: [x, count, offset, bad], confidence: 0.99}
+  quadrants:
+    kind: stats.quadrants
+    inputs: *rows
+    with: {by: set, x: x, y: count, values: [bad, offset]}
+  roc:
+    kind: stats.roc
+    inputs: *rows
+    with: {by: set, where: {set: [small, middle]}, label: bad, scores: [x, -count], resamples: 4000}
+  detector:
+    kind: detector.train
+    inputs: *rows
+    with: {where: {set: middle}, by: set, label: bad, features: {both: [x, count]}, baselines: x}
+";
+
+fn published() -> Project {
+    let project = Project::empty();
+    ["pipelines", "data"].into_iter().for_each(|folder| copy_in(&project, folder, folder));
+    project
+}
+
+#[test]
+#[ignore = "needs WAYMARK_DATA"]
+fn public_data_gives_the_published_figures_and_the_expected_verdicts() {
+    let project = published();
+    project.waymark(&format!("run {PUBLISHED}")).exits(0);
+    for (stage, count) in [("figures", 29), ("claims", 13)] {
+        let claims = project.waymark(&format!("show {PUBLISHED} {stage}/claims.parquet --json"));
+        let claims = claims.exits(0).rows();
+        assert_eq!(claims.len(), count);
+        for claim in claims {
+            assert!(claim["expected"] == claim["verdict"] && claim["low"].is_f64(), "{claim}");
+        }
+    }
+}
+
+/// By feature set, how far the detector is from XGBoost on the same split.
+fn gaps_to_xgboost(subsample: &str, bins: &str, seeds: &str) -> Value {
+    let (project, trees) = (published(), "      trees: \"${trees}\"\n");
+    let settings = format!("{trees}      subsample: {subsample}\n      bins: {bins}\n");
+    project.write(PUBLISHED, project.read(PUBLISHED).replace(trees, &settings));
+    project.waymark(&format!("run {PUBLISHED} detector --set resamples=100")).exits(0);
+    let arguments = ["pipelines/results/ssr-sas-published/detector", subsample, bins, seeds];
+    python(&project, "xgboost_parity.py", &arguments).exits(0).rows().remove(0)
+}
+
+#[test]
+#[ignore = "needs WAYMARK_PYTHON and WAYMARK_DATA"]
+fn python_xgboost_gets_the_detectors_auc_on_the_same_split_of_public_data() {
+    let size = |gap: &Value| gap.as_f64().unwrap().abs();
+    let usual = gaps_to_xgboost("0.8", "256", "5");
+    assert!(size(&usual["all"]["auc"]) < 0.01, "{usual}");
+    // The libraries put their bins' edges elsewhere, which moves the AUC of a weak set further.
+    assert!(usual.as_object().unwrap().values().all(|set| size(&set["auc"]) < 0.02), "{usual}");
+    // With every row, and a bin for each value, they grow the same trees.
+    let exact = gaps_to_xgboost("1", "4096", "1");
+    assert!(size(&exact["all"]["training"]) < 1e-3 && size(&exact["all"]["auc"]) < 1e-3, "{exact}");
+}
+
+/// Groups of very different sizes, with ties, gaps, unequal variances and a large mean.
+fn awkward_rows() -> String {
+    let (mut rng, mut text) = (ChaCha8Rng::seed_from_u64(0), "set,x,count,offset,bad\n".to_owned());
+    for (set, size) in [("small", 14), ("middle", 300), ("large", 30_000)] {
+        for row in 0..size {
+            let bad = u8::from(row % 3 == 0);
+            let x = rng.random::<f64>() * (1.0 + 0.2 * f64::from(bad));
+            let count = rng.random_range(0..6) + u8::from(x < 0.2);
+            let offset = 1e4 + rng.random::<f64>().powi(3);
+            let x = if row % 11 == 10 { String::new() } else { x.to_string() };
+            text += &format!("{set},{x},{count},{offset},{bad}\n");
+        }
+    }
+    text
+}
+
+#[test]
+#[ignore = "needs WAYMARK_PYTHON"]
+fn python_scipy_agrees_with_every_statistic() {
+    let project = Project::new(STUDY);
+    project.write("rows.csv", awkward_rows());
+    assert_eq!(project.ran("").len(), 5);
+    let agreed = python(&project, "scipy_parity.py", &["rows.csv", "results/demo"]).exits(0).rows();
+    let counts = [
+        ("welch_p", 9),
+        ("d_tail", 6),
+        ("spearman_p", 18),
+        ("x_median", 24),
+        ("auc_low", 2),
+        ("f1", 2),
+    ];
+    for (figure, count) in counts {
+        assert_eq!(agreed[0][figure], count, "{figure} in {}", agreed[0]);
+    }
+}

@@ -95,6 +95,10 @@ pub struct Train {
     #[serde(default = "hundredths::<80>")]
     #[schemars(extend("exclusiveMinimum" = 0, "maximum" = 1))]
     subsample: f64,
+    /// The most bins that a feature is cut into, at its quantiles. Trees split between bins.
+    #[serde(default = "whole::<256>")]
+    #[schemars(range(min = 2, max = 32_768))]
+    bins: usize,
     /// The bootstrap's number of resamples.
     #[serde(default = "default_resamples")]
     #[schemars(range(min = 100, max = 1_000_000))]
@@ -183,6 +187,7 @@ impl Train {
                 .set_learning_rate(self.rate as f32)
                 .set_sample_method(SampleMethod::Random)
                 .set_subsample(self.subsample as f32)
+                .set_nbins(self.bins.try_into()?)
                 .set_seed(self.seed)
                 .set_parallel(false);
             trees::fit(&mut booster, (group, train), features, (&labels, &weights))

@@ -1,12 +1,16 @@
 //! The kinds, driven as the engine drives them.
 
 mod claims;
+mod detector;
+mod join;
 mod panels;
 mod report;
+mod statistics;
 mod stray;
 mod summary;
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -50,6 +54,20 @@ fn fault(kind: &str, with: &Value, inputs: &[(&str, &Table)]) -> String {
 }
 
 fn run(kind: &str, with: &Value, inputs: &[(&str, &Table)]) -> Result<Done> {
+    run_with_files(kind, with, inputs, &[])
+}
+
+/// What the job says as it fails.
+fn failure(kind: &str, with: &Value, inputs: &[(&str, &Table)]) -> String {
+    format!("{:#}", run(kind, with, inputs).unwrap_err())
+}
+
+fn run_with_files(
+    kind: &str,
+    with: &Value,
+    inputs: &[(&str, &Table)],
+    files: &[(&str, &Path)],
+) -> Result<Done> {
     let registry = registry();
     let entry = registry.get(kind).unwrap();
     // A job's process reads the parameters as they were serialised for the key.
@@ -58,7 +76,7 @@ fn run(kind: &str, with: &Value, inputs: &[(&str, &Table)]) -> Result<Done> {
 
     let folder = tempfile::tempdir()?;
     let paths: Vec<_> = (0..inputs.len()).map(|at| folder.path().join(at.to_string())).collect();
-    let mut ports = Vec::new();
+    let mut ports = files.to_vec();
     for ((name, table), path) in inputs.iter().zip(&paths) {
         table.write(path)?;
         ports.push((*name, path.as_path()));
@@ -76,6 +94,9 @@ fn run(kind: &str, with: &Value, inputs: &[(&str, &Table)]) -> Result<Done> {
     }
     for output in entry.outputs.iter().filter(|output| output.path.ends_with(".parquet")) {
         let declared = configured.columns(output.path, &wiring(inputs));
+        if declared.is_none() && !files.is_empty() {
+            continue;
+        }
         assert_eq!(declared, Some(done.table(output.path).columns));
     }
     Ok(done)
@@ -85,6 +106,15 @@ fn run(kind: &str, with: &Value, inputs: &[(&str, &Table)]) -> Result<Done> {
 fn merged(mut base: Value, more: Value) -> Value {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     base
+}
+
+/// A table from a JSON list of rows.
+fn table_of(columns: &[&str], rows: Value) -> Table {
+    let row = |row: &Value| row.as_array().unwrap().iter().map(Cell::from).collect();
+    Table {
+        rows: rows.as_array().unwrap().iter().map(row).collect(),
+        ..Table::new(columns.to_vec())
+    }
 }
 
 fn cell<'a>(table: &'a Table, row: usize, column: &str) -> &'a Cell {
