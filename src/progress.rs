@@ -1,6 +1,6 @@
 //! A run as it goes: bars on a terminal, plain lines in a log.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -25,6 +25,8 @@ struct Running {
 pub struct Reporter {
     bars: Option<(MultiProgress, ProgressBar)>,
     running: Mutex<HashMap<String, Running>>,
+    /// The jobs that wait in a cluster's queue.
+    queued: Mutex<HashSet<String>>,
     pending: AtomicUsize,
     finished: AtomicUsize,
     /// Called once there are jobs to run.
@@ -36,10 +38,11 @@ impl Reporter {
         let terminal = std::io::stderr().is_terminal()
             && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let overall =
-            || ProgressBar::hidden().with_style(style("{pos} of {len} jobs done, {elapsed}"));
+            || ProgressBar::hidden().with_style(style("{pos} of {len} jobs done, {msg}{elapsed}"));
         Self {
             bars: terminal.then(|| (MultiProgress::new(), overall())),
             running: Mutex::default(),
+            queued: Mutex::default(),
             pending: 0.into(),
             finished: 0.into(),
             on_begin: Box::new(on_begin),
@@ -57,6 +60,25 @@ impl Reporter {
         }
     }
 
+    fn set_queued(&self, job: &str, is_queued: bool) {
+        let mut queued = self.queued.lock().unwrap_or_else(PoisonError::into_inner);
+        let changed = if is_queued { queued.insert(job.to_owned()) } else { queued.remove(job) };
+        if changed && let Some((_, overall)) = &self.bars {
+            let count = queued.len();
+            overall.set_message(if count > 0 {
+                format!("{count} queued, ")
+            } else {
+                String::new()
+            });
+        }
+    }
+
+    /// Takes away the job's bar.
+    fn stopped(&self, job: &str) {
+        let bar = self.running().remove(job).and_then(|own| own.bar);
+        self.bars.iter().zip(&bar).for_each(|((bars, _), bar)| bars.remove(bar));
+    }
+
     fn running(&self) -> MutexGuard<'_, HashMap<String, Running>> {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -71,16 +93,25 @@ fn style(template: &str) -> ProgressStyle {
 impl Observer for Reporter {
     fn begun(&self, pending: usize) {
         self.pending.store(pending, Ordering::Relaxed);
+        self.finished.store(0, Ordering::Relaxed);
         if pending > 0 {
             (self.on_begin)();
             if let Some((bars, overall)) = &self.bars {
                 overall.set_length(pending as u64);
+                overall.set_position(0);
                 bars.add(overall.clone()).enable_steady_tick(Duration::from_millis(250));
             }
         }
     }
 
+    fn queued(&self, job: &str, how: &str) {
+        self.stopped(job);
+        self.set_queued(job, true);
+        self.line(&format!("queue {job}: {how}"));
+    }
+
     fn started(&self, job: &str) {
+        self.set_queued(job, false);
         let bar = self.bars.as_ref().map(|(bars, overall)| {
             let bar = ProgressBar::hidden().with_style(style("{prefix:.bold} {spinner} {elapsed}"));
             let bar = bars.insert_before(overall, bar.with_prefix(job.to_owned()));
@@ -131,11 +162,9 @@ impl Observer for Reporter {
     }
 
     fn finished(&self, job: &str, ending: &Ending) {
-        let own = self.running().remove(job);
-        if let Some((bars, overall)) = &self.bars {
-            own.and_then(|own| own.bar).inspect(|bar| bars.remove(bar));
-            overall.inc(1);
-        }
+        self.stopped(job);
+        self.set_queued(job, false);
+        self.bars.iter().for_each(|(_, overall)| overall.inc(1));
         let (count, pending) = (
             self.finished.fetch_add(1, Ordering::Relaxed) + 1,
             self.pending.load(Ordering::Relaxed),

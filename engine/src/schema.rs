@@ -18,6 +18,9 @@ pub fn manifest_schema(registry: &Registry) -> Value {
         "threads": count("The cores that a job takes."),
         "memory": described("The memory to set aside for a job, such as 8GB.", json!({"type": "string"})),
         "gpus": count("The GPUs that a job takes."),
+        "time": described("The time to ask a cluster for, such as 12h.", json!({"type": "string"})),
+        "partition": described("The cluster's partition to run in.", json!({"type": ["string", "integer"]})),
+        "local": described("Whether a job stays off the cluster.", json!({"type": "boolean"})),
     });
     let stage = record(json!({
         "kind": described("What the stage does.", json!({"enum": names})),

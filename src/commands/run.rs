@@ -2,8 +2,8 @@
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -29,9 +29,10 @@ pub fn run(
     options.keep_going = keep_going;
 
     let (cancel, signal) = (options.cancel.clone(), Arc::new(AtomicUsize::new(0)));
-    let caught = signal.clone();
+    let (caught, once) = (signal.clone(), Once::new());
     // Until there are jobs to stop, a signal may as well end the process at once.
-    let reporter = Arc::new(Reporter::new(move || drop(catch_signals(&cancel, &caught))));
+    let reporter =
+        Arc::new(Reporter::new(move || once.call_once(|| drop(catch_signals(&cancel, &caught)))));
     let summary = waymark_engine::run(&plan, &store, &options, reporter.clone());
     reporter.close();
     let summary = summary?;

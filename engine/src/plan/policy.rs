@@ -12,14 +12,20 @@ pub(crate) struct Policy {
     /// Bytes.
     pub memory: u64,
     pub gpus: Option<usize>,
+    /// What to ask a cluster for. Unlike `timeout`, it does not bind a local job.
+    pub time: Option<Duration>,
+    pub partition: Option<String>,
+    /// Whether the job stays off a cluster, if its stage says.
+    pub local: Option<bool>,
     pub retries: usize,
     pub timeout: Option<Duration>,
 }
 
 impl Policy {
     pub fn read(spec: &StageSpec, scope: &Scope) -> Checked<Self> {
-        let [threads, memory, gpus] =
-            spec.resources.record("`resources`", ["threads", "memory", "gpus"])?;
+        let names = ["threads", "memory", "gpus", "time", "partition", "local"];
+        let [threads, memory, gpus, time, partition, local] =
+            spec.resources.record("`resources`", names)?;
         let count = |node, name, least, most| {
             let expected = || format!("`{name}` must be a whole number from {least} to {most}");
             let fits = |value: &Value| value.as_u64().filter(|n| (least..=most).contains(n));
@@ -34,6 +40,11 @@ impl Policy {
             };
             duration.filter(|duration| !duration.is_zero())
         };
+        let name = |value: &Value| {
+            let name = value.as_str().map(str::to_owned).or(value.as_u64().map(|n| n.to_string()));
+            let unfit = |c: char| c.is_whitespace() || c.is_control();
+            name.filter(|name| !name.is_empty() && !name.contains(unfit))
+        };
         Ok(Self {
             threads: count(&threads, "threads", 1, 4096)?,
             memory: setting(
@@ -44,6 +55,25 @@ impl Policy {
             )?
             .unwrap_or(0),
             gpus: count(&gpus, "gpus", 0, 1024)?,
+            // Slurm's users would mean minutes by a bare number, and a `timeout` is in seconds.
+            time: setting(
+                &time,
+                scope,
+                || "`time` must be a time with its unit, such as `90m` or `2h`".into(),
+                |value| duration(value).filter(|_| value.is_string()),
+            )?,
+            partition: setting(
+                &partition,
+                scope,
+                || "`partition` must be a name, or several with only commas between".into(),
+                name,
+            )?,
+            local: setting(
+                &local,
+                scope,
+                || "`local` must be true or false".into(),
+                Value::as_bool,
+            )?,
             retries: count(&spec.retries, "retries", 0, 100)?.unwrap_or(0),
             timeout: setting(
                 &spec.timeout,

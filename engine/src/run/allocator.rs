@@ -65,6 +65,8 @@ type Rank = (u64, Reverse<JobId>);
 
 struct Pool {
     free: Budget,
+    /// The cores that were seized beyond the budget.
+    owed: usize,
     /// Jobs are queued by demand, so that one look tells whether any of a queue can start.
     queues: BTreeMap<Demand, BTreeMap<Rank, oneshot::Sender<Grant>>>,
 }
@@ -83,7 +85,7 @@ pub(super) struct Grant {
 impl Allocator {
     pub fn new(budget: Budget) -> Arc<Self> {
         Arc::new(Self {
-            pool: Mutex::new(Pool { free: budget, queues: BTreeMap::new() }),
+            pool: Mutex::new(Pool { free: budget, owed: 0, queues: BTreeMap::new() }),
             changed: Notify::new(),
         })
     }
@@ -97,6 +99,16 @@ impl Allocator {
             .insert(((chain * 1e6) as u64, Reverse(job)), sender);
         self.changed.notify_one();
         receiver.await.ok()
+    }
+
+    /// One core at once, even beyond the budget, for a job that is under way already.
+    pub fn seize(self: &Arc<Self>) -> Grant {
+        let pool = &mut *locked(&self.pool);
+        match pool.free.cores {
+            0 => pool.owed += 1,
+            _ => pool.free.cores -= 1,
+        }
+        Grant { held: Budget { cores: 1, memory: 0, gpus: Vec::new() }, allocator: self.clone() }
     }
 
     /// Grants requests for as long as the run lasts.
@@ -121,7 +133,7 @@ impl Allocator {
     }
 
     fn next(&self) -> Option<(oneshot::Sender<Grant>, Budget)> {
-        let Pool { free, queues } = &mut *locked(&self.pool);
+        let Pool { free, queues, .. } = &mut *locked(&self.pool);
         // A job that waits for a GPU or for memory lets others by. One that waits for cores does
         // not, or a wide job would never start.
         let fitting = queues
@@ -151,8 +163,10 @@ impl Allocator {
 
 impl Drop for Grant {
     fn drop(&mut self) {
-        let free = &mut locked(&self.allocator.pool).free;
-        free.cores += self.held.cores;
+        let Pool { free, owed, .. } = &mut *locked(&self.allocator.pool);
+        let repaid = self.held.cores.min(*owed);
+        *owed -= repaid;
+        free.cores += self.held.cores - repaid;
         free.memory += self.held.memory;
         free.gpus.append(&mut self.held.gpus);
         self.allocator.changed.notify_one();

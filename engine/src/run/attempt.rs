@@ -1,35 +1,37 @@
 //! One try at one job: claim its key, run its process, store its outputs.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use waymark_kind::{Event, JobSpec};
 
 use super::inputs::Inputs;
-use super::process::{Exit, find_program, own_program};
+use super::launch::Launch;
+use super::process::{Exit, find_program};
 use super::reaper::{mark, sweep};
+use super::slurm::Submission;
 use super::{Budget, Scheduler, locked};
-use crate::command::{self, COMMAND};
+use crate::command::COMMAND;
 use crate::plan::JobId;
-use crate::store::{
-    Presence, Provenance, Record, Workspace, cannot_write, make_folder, remove, seconds,
-};
+use crate::store::{Lock, Presence, Record, Workspace, cannot_write, remove};
 use crate::survey::State;
 
-/// The thread pools that a job's libraries would otherwise size to the whole machine.
-const THREAD_VARIABLES: [&str; 5] = [
-    "RAYON_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-];
+/// Why a try does not go on from what the last one saved.
+pub(super) const AFRESH: &str =
+    "starts afresh: an input file was touched while or after its last try was killed";
+
+/// Where a try is to run.
+pub(super) enum Site {
+    /// On this machine, with these resources.
+    Here(Budget),
+    Cluster,
+    /// Nowhere anew: an earlier run has left it on the cluster.
+    Left,
+}
 
 /// How a try ended.
 pub(super) enum Tried {
@@ -37,6 +39,8 @@ pub(super) enum Tried {
     Found(Arc<Record>),
     /// Another job, perhaps of another run, is computing the same key.
     Busy,
+    /// It came to nothing through no fault of the job, and does not count as a try.
+    Again,
     Cancelled,
     Failed {
         why: String,
@@ -45,29 +49,27 @@ pub(super) enum Tried {
 }
 
 impl Scheduler {
-    /// `first` is false for a retry, which keeps what the last try saved even under `--force`.
-    pub(super) fn attempt(&self, job: JobId, held: &Budget, first: bool) -> Tried {
+    pub(super) fn attempt(&self, job: JobId, site: &Site) -> Tried {
         let mut log_tail = String::new();
-        let tried = self.claim_and_run(job, held, first, &mut log_tail);
+        let tried = self.claim_and_run(job, site, &mut log_tail);
         tried.unwrap_or_else(|why| Tried::Failed { why: format!("{why:#}"), log_tail })
     }
 
-    fn claim_and_run(
-        &self,
-        job: JobId,
-        held: &Budget,
-        first: bool,
-        log_tail: &mut String,
-    ) -> Result<Tried> {
-        let (plan, store) = (&*self.plan, &self.store);
+    /// The inputs of `job` as they are now.
+    pub(super) fn inputs(&self, job: JobId) -> Result<Inputs<'_>> {
         let records = {
             let states = locked(&self.states);
-            plan.jobs[job]
+            self.plan.jobs[job]
                 .parents()
                 .filter_map(|parent| Some((parent, states[parent].record()?.clone())))
                 .collect()
         };
-        let inputs = Inputs::read(plan, store, job, records, &self.verified)?;
+        Inputs::read(&self.plan, &self.store, job, records, &self.verified)
+    }
+
+    fn claim_and_run(&self, job: JobId, site: &Site, log_tail: &mut String) -> Result<Tried> {
+        let (plan, store) = (&*self.plan, &self.store);
+        let inputs = self.inputs(job)?;
         let key = inputs.material.key();
         let pinned =
             std::mem::replace(&mut locked(&self.states)[job], State::Due { key, damaged: false })
@@ -77,51 +79,66 @@ impl Scheduler {
             self.pins.add([(plan.jobs[job].name.as_str(), key)])?;
         }
 
-        let Some(workspace) = store.claim(key)? else { return Ok(Tried::Busy) };
+        let Some(workspace) = store.take_over(key)? else { return Ok(Tried::Busy) };
         let forced = self.forced[job] && !locked(&self.computed).contains(&key);
         if !forced && let Presence::Intact(record) = store.look_up(key) {
             return Ok(Tried::Found(record));
+        }
+        let tried = match (Submission::left_in(&workspace)?, site) {
+            (Some(left), _) => self.attach(&workspace, &left, job, forced),
+            (None, Site::Left) => return Ok(Tried::Again),
+            (None, _) if !self.make_room(&workspace, job, forced)? => return Ok(Tried::Busy),
+            (None, Site::Cluster) => self.submit(&workspace, &self.try_token(), &inputs, job),
+            (None, Site::Here(held)) => {
+                let token = self.try_token();
+                let tried = self.run_here(&workspace, &token, &inputs, job, held);
+                // What cannot be deleted is only clutter, which the next try or `gc` removes.
+                let _ = remove(&workspace.try_folder(&token));
+                tried
+            }
+        };
+        match tried {
+            Ok(Tried::Ran(_)) => {
+                locked(&self.computed).insert(key);
+                let _ = workspace.clear();
+            }
+            Ok(_) => {}
+            Err(_) => *log_tail = tail(&workspace.log()).unwrap_or_default(),
+        }
+        tried
+    }
+
+    fn try_token(&self) -> String {
+        format!("{}_{}", self.token, self.tries.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Clears away earlier tries. Gives false if one has yet to stop on a cluster's node.
+    fn make_room(&self, workspace: &Workspace, job: JobId, forced: bool) -> Result<bool> {
+        if workspace.node_lock().exists() && Lock::attempt(&workspace.node_lock())?.is_none() {
+            return Ok(false);
         }
         for token in workspace.abandoned()? {
             sweep(&(mark(&token) + "="));
             remove(&workspace.try_folder(&token))?;
         }
-        if forced && first {
+        // A retry keeps what the last try saved, even under `--force`.
+        if forced && locked(&self.restarted).insert(job) {
             workspace.clear()?;
         }
-        if workspace.begin(inputs.witness())? {
-            let name = &plan.jobs[job].name;
-            self.observer.warning(&format!("{name} starts afresh: an input file was touched while or after its last try was killed"));
-        }
-
-        let token = format!("{}_{}", self.token, self.tries.fetch_add(1, Ordering::Relaxed));
-        // What cannot be deleted here is only clutter, which the next try or `gc` removes.
-        match self.run_in(&workspace, &token, &inputs, job, held) {
-            Ok(Some(record)) => {
-                locked(&self.computed).insert(key);
-                let _ = workspace.clear();
-                Ok(Tried::Ran(record.into()))
-            }
-            unfinished => {
-                let _ = remove(&workspace.try_folder(&token));
-                *log_tail = tail(&workspace.log()).unwrap_or_default();
-                unfinished.map(|_| Tried::Cancelled)
-            }
-        }
+        Ok(true)
     }
 
-    /// The job's record, or none if the run was cancelled.
-    fn run_in(
+    /// Puts the inputs in place for the try `token`.
+    pub(super) fn launch(
         &self,
         workspace: &Workspace,
         token: &str,
         inputs: &Inputs,
         job: JobId,
-        held: &Budget,
-    ) -> Result<Option<Record>> {
+        threads: usize,
+    ) -> Result<Launch> {
         let (own, kind, folder) =
             (&self.plan.jobs[job], self.plan.stage_of(job).kind, workspace.try_folder(token));
-        let log = File::create(workspace.log()).with_context(|| cannot_write(&workspace.log()))?;
         let spec = JobSpec {
             kind: kind.name.to_owned(),
             version: kind.version,
@@ -131,74 +148,55 @@ impl Scheduler {
             scratch: folder.join("scratch"),
             resume: workspace.resume(),
             kept: self.store.kept(kind.name),
-            threads: held.cores,
+            threads,
         };
-        [&folder, &spec.out, &spec.scratch].into_iter().try_for_each(|path| make_folder(path))?;
-        let mut process = match kind.name {
-            COMMAND => command::process(&spec),
-            _ => native(kind.program, &spec, &folder.join("job.json"))?,
-        };
-        process.envs(THREAD_VARIABLES.map(|name| (name, held.cores.to_string())));
-        process.env("CUDA_VISIBLE_DEVICES", held.gpus.join(","));
+        let program =
+            kind.program.filter(|_| kind.name != COMMAND).map(find_program).transpose()?;
+        Ok(Launch { job: own.name.clone(), spec, program, timeout: own.policy.timeout })
+    }
 
-        let device = if held.gpus.is_empty() { "cpu" } else { "gpu" }.to_owned();
-        let (job_name, waymark) = (own.name.clone(), env!("CARGO_PKG_VERSION").to_owned());
-        let mut provenance = Provenance {
-            job: job_name,
-            waymark,
-            device,
-            threads: held.cores,
-            ..Provenance::default()
-        };
-        let mut said = None;
-        let mut listen = |event| match event {
-            Event::Progress(progress) => self.observer.progress(&own.name, &progress),
-            Event::Warning(text) => {
-                self.observer.warning(&format!("{}: {text}", own.name));
-                provenance.warnings.push(text);
-            }
-            Event::Unmet(text) => provenance.unmet.push(text),
-            Event::Device(device) => provenance.device = device,
-            Event::Failed(why) => said = Some(why),
-        };
-        self.observer.started(&own.name);
-        let start = Instant::now();
-        let listener = (kind.name != COMMAND).then_some(&mut listen as &mut dyn FnMut(Event));
-        let exit = self.supervisor.run(process, token, log, own.policy.timeout, listener)?;
-        (provenance.seconds, provenance.finished) =
-            (start.elapsed().as_secs_f64(), seconds(SystemTime::now()));
+    /// Passes on what a running job says.
+    pub(super) fn relay(&self, job: &str, event: &Event) {
+        match event {
+            Event::Progress(progress) => self.observer.progress(job, progress),
+            Event::Warning(text) => self.observer.warning(&format!("{job}: {text}")),
+            _ => {}
+        }
+    }
+
+    fn run_here(
+        &self,
+        workspace: &Workspace,
+        token: &str,
+        inputs: &Inputs,
+        job: JobId,
+        held: &Budget,
+    ) -> Result<Tried> {
+        let name = &self.plan.jobs[job].name;
+        if workspace.begin(inputs.witness())? {
+            self.observer.warning(&format!("{name} {AFRESH}"));
+        }
+        let log = File::create(workspace.log()).with_context(|| cannot_write(&workspace.log()))?;
+        let launch = self.launch(workspace, token, inputs, job, held.cores)?;
+        self.observer.started(name);
+        let (folder, gpus) = (workspace.try_folder(token), held.gpus.join(","));
+        let mut hear = |event: &Event| self.relay(name, event);
+        let ended = launch.run(&self.supervisor, (token, &folder), &gpus, log, &mut hear)?;
 
         let unchanged = inputs.check_unchanged();
         workspace.end(unchanged.is_ok())?;
         unchanged?;
-        if matches!(exit, Exit::Cancelled) {
-            return Ok(None);
+        if matches!(ended.exit, Exit::Cancelled) {
+            return Ok(Tried::Cancelled);
         }
-        // On a full disk, the job's own complaint does not reach its log.
-        let full = || {
-            rustix::fs::statvfs(&spec.resume)
-                .is_ok_and(|disk| disk.f_bavail * disk.f_frsize < 64 << 10)
-        };
-        exit.check(said)
-            .map_err(|why| if full() { why.context("the store's disk is full") } else { why })?;
-        let tree = self.store.seal(&spec.out)?;
-        let record = Record { digest: tree.digest(), tree, provenance };
-        self.store.publish(&inputs.material, &record, &spec.out, &workspace.log())?;
-        Ok(Some(record))
+        let record = launch.seal(&self.store, ended)?;
+        self.store.publish(&inputs.material, &record, &launch.spec.out, &workspace.log())?;
+        Ok(Tried::Ran(record.into()))
     }
 }
 
-/// The process of a kind written in Rust. It stays in the folder that the run was started in, so
-/// that a relative path in a variable means what its user meant.
-fn native(program: Option<&str>, spec: &JobSpec, file: &Path) -> Result<Command> {
-    fs::write(file, serde_json::to_vec(spec)?).with_context(|| cannot_write(file))?;
-    let mut process = Command::new(program.map_or_else(own_program, find_program)?);
-    process.arg("job").arg(file);
-    Ok(process)
-}
-
 /// The last lines of a log.
-fn tail(path: &Path) -> std::io::Result<String> {
+pub(super) fn tail(path: &Path) -> std::io::Result<String> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(4096)))?;
     file.take(4096).read_to_end(&mut bytes)?;

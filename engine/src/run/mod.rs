@@ -4,6 +4,7 @@ mod allocator;
 mod attempt;
 mod dag;
 mod inputs;
+mod launch;
 mod process;
 mod reaper;
 mod scheduler;
@@ -19,11 +20,13 @@ use anyhow::{Context, Result};
 pub(crate) use inputs::copy_out;
 pub use reaper::reap;
 use scheduler::{Scheduler, demand};
+use slurm::Cluster;
 pub use summary::Summary;
 use summary::{remember, summarise, with_unreached};
 use waymark_kind::Progress;
 
 use crate::UsageError;
+use crate::fingerprint::mount;
 use crate::plan::Plan;
 use crate::store::Store;
 use crate::survey::{State, Survey};
@@ -38,8 +41,10 @@ pub struct RunOptions {
     pub force: Vec<String>,
     /// Whether to start other jobs after one has failed.
     pub keep_going: bool,
-    /// What may be used at once.
+    /// What may be used at once on this machine.
     pub budget: Budget,
+    /// How to submit jobs to Slurm. With none, they all run on this machine.
+    pub slurm: Option<slurm::Options>,
     /// Set this, from any thread or a signal handler, to stop the run and its jobs.
     pub cancel: Arc<AtomicBool>,
 }
@@ -51,6 +56,7 @@ impl Default for RunOptions {
             force: Vec::new(),
             keep_going: false,
             budget: Budget::of_machine(),
+            slurm: None,
             cancel: Arc::default(),
         }
     }
@@ -85,6 +91,8 @@ pub enum Ending {
 pub trait Observer: Send + Sync {
     /// `pending` jobs were not found in the store; each will be `finished`.
     fn begun(&self, pending: usize) {}
+    /// The job is in a cluster's hands; `how` says under what number.
+    fn queued(&self, job: &str, how: &str) {}
     /// A try at the job has started.
     fn started(&self, job: &str) {}
     /// The job has come this far.
@@ -100,7 +108,8 @@ pub trait Observer: Send + Sync {
 /// Runs the jobs of `plan` that `store` lacks, and shows the outputs in `results/`.
 ///
 /// Jobs and the reaper run as this executable, which must answer `job SPEC` with
-/// [`waymark_kind::serve`] and `reap TOKEN` with [`reap`].
+/// [`waymark_kind::serve`] and `reap TOKEN` with [`reap`]. For Slurm it must also answer
+/// `node FOLDER` with [`slurm::serve`].
 pub fn run(
     plan: &Arc<Plan>,
     store: &Store,
@@ -110,21 +119,32 @@ pub fn run(
     let (started, clock) = (SystemTime::now(), Instant::now());
     let needed = options.needed(plan)?;
     store.create()?;
+    store.check_host()?;
+    if let Some(why) = mount::local_locks(store.root()) {
+        store.tie_to_host(&why)?.inspect(|warning| observer.warning(warning));
+    }
     let mut hold = store.hold()?;
     let survey = Survey::take(plan, store, &options.force)?;
     let pending: Vec<_> = (0..needed.len())
         .filter(|job| needed[*job] && survey.states[*job].record().is_none())
         .collect();
-    pending.iter().try_for_each(|job| demand(plan, *job, &options.budget).map(drop))?;
+    let cluster = Cluster::new(options, observer.clone());
+    let left = slurm::left(store, &survey.states, &pending);
+    let new = || pending.iter().copied().filter(|job| !left.contains(job));
+    new()
+        .filter(|job| !cluster.takes(plan, *job))
+        .try_for_each(|job| demand(plan, job, options).map(drop))?;
+    cluster.check(plan, new())?;
+    cluster.mention_unneeded(plan, store, &survey.states);
     observer.begun(pending.len());
 
     let (states, endings, pins) = if pending.is_empty() {
         (survey.states, Vec::new(), None)
     } else {
         let scheduler =
-            Arc::new(Scheduler::prepare(plan, store, options, observer.clone(), survey)?);
+            Arc::new(Scheduler::prepare(plan, store, options, observer.clone(), survey, cluster)?);
         drop(hold);
-        scheduler.run(&pending)?;
+        scheduler.run(&pending, &left)?;
         let scheduler = Arc::into_inner(scheduler).context("a job outlived its run")?;
         hold = store.hold()?;
         let states = with_unreached(plan, store, std::mem::take(&mut locked(&scheduler.states)))?;

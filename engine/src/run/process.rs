@@ -9,16 +9,24 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use waymark_kind::Event;
 
 use super::reaper::{Reaper, mark, sweep};
+use crate::content::Digest;
+use crate::fingerprint::mount;
 
 /// How long a job has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
+pub(super) const GRACE: Duration = Duration::from_secs(2);
+
+/// A name for this process among all that use a store, on any host.
+pub(super) fn new_token() -> String {
+    let unique = (mount::host(), std::process::id(), SystemTime::now());
+    format!("{:.16}", Digest::of("waymark run", &unique))
+}
 
 /// This very executable, even if a build has replaced its file since it started.
 pub(super) fn own_program() -> Result<PathBuf> {
@@ -34,7 +42,7 @@ pub(super) fn find_program(name: &str) -> Result<PathBuf> {
         .chain(std::env::split_paths(&search).map(|folder| folder.join(name)));
     places.find(|path| path.is_file()).with_context(|| {
         format!(
-            "this stage runs in {}, which is not there or on PATH; `./x build` makes it",
+            "this stage runs in {}, which is not there or on PATH; `waymark doctor` says what to do",
             own.display()
         )
     })
@@ -82,7 +90,8 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start(token: &str, cancel: Arc<AtomicBool>) -> Result<Self> {
+    /// Once `cancel` is set, jobs have `notice` between SIGTERM and SIGKILL.
+    pub fn start(token: &str, cancel: Arc<AtomicBool>, notice: Duration) -> Result<Self> {
         let running: Arc<Mutex<HashMap<Pid, Running>>> = Arc::default();
         let (alive, ended) = mpsc::channel();
         let (watched, cancelled) = (running.clone(), cancel.clone());
@@ -90,11 +99,12 @@ impl Supervisor {
             while ended.recv_timeout(Duration::from_millis(25)) == Err(RecvTimeoutError::Timeout) {
                 let now = Instant::now();
                 for (group, job) in super::locked(&watched).iter_mut() {
-                    let over = cancelled.load(Ordering::Relaxed)
-                        || job.deadline.is_some_and(|at| at <= now);
+                    let late = job.deadline.is_some_and(|at| at <= now);
+                    let over = late || cancelled.load(Ordering::Relaxed);
+                    let grace = if late { GRACE } else { notice };
                     let signal = match job.asked {
                         None if over => Signal::TERM,
-                        Some(asked) if asked + GRACE <= now => Signal::KILL,
+                        Some(asked) if asked + grace <= now => Signal::KILL,
                         _ => continue,
                     };
                     job.asked.get_or_insert(now);

@@ -1,19 +1,19 @@
 //! Running the jobs that the store lacks, side by side within the budget.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::allocator::{Allocator, Demand, Grant};
-use super::attempt::Tried;
+use super::attempt::{Site, Tried};
 use super::inputs::Verified;
-use super::process::Supervisor;
+use super::process::{GRACE, Supervisor, new_token};
+use super::slurm::Cluster;
 use super::{Budget, Ending, Observer, RunOptions, dag, locked, show_results};
 use crate::UsageError;
-use crate::content::Digest;
 use crate::explain::{chain_lengths, estimates};
 use crate::key::Key;
 use crate::plan::{JobId, Plan};
@@ -30,6 +30,7 @@ pub(super) struct Scheduler {
     options: RunOptions,
     pub observer: Arc<dyn Observer>,
     pub supervisor: Supervisor,
+    pub cluster: Cluster,
     pub pins: Pins,
     /// Names this run among all runs on the machine and in the store.
     pub token: String,
@@ -40,14 +41,26 @@ pub(super) struct Scheduler {
     pub endings: Mutex<Vec<Option<Ending>>>,
     /// The keys that this run has computed.
     pub computed: Mutex<HashSet<Key>>,
+    /// The forced jobs whose saved state this run has thrown away.
+    pub restarted: Mutex<HashSet<JobId>>,
     pub verified: Verified,
     pub tries: AtomicUsize,
     failed: AtomicBool,
     shown: Mutex<Instant>,
 }
 
-/// What `job` needs, with its threads cut to the budget so that a manifest runs anywhere.
-pub(super) fn demand(plan: &Plan, job: JobId, budget: &Budget) -> Result<Demand, UsageError> {
+/// What jobs wait their turn for.
+struct Pools {
+    here: Arc<Allocator>,
+    /// The places in a cluster's queue, counted as cores.
+    queue: Arc<Allocator>,
+    /// The places of the jobs that an earlier run left in that queue.
+    taken: Mutex<HashMap<JobId, Grant>>,
+}
+
+/// What `job` needs here, with its threads cut to the budget so that a manifest runs anywhere.
+pub(super) fn demand(plan: &Plan, job: JobId, options: &RunOptions) -> Result<Demand, UsageError> {
+    let budget = &options.budget;
     let (name, policy) = (&plan.jobs[job].name, &plan.jobs[job].policy);
     let gpus = policy.gpus.unwrap_or_else(|| plan.jobs[job].configured.gpus());
     if gpus > budget.gpus.len() {
@@ -62,7 +75,9 @@ pub(super) fn demand(plan: &Plan, job: JobId, budget: &Budget) -> Result<Demand,
             "{name} needs {needed} of memory, and the run has {allowed}"
         )));
     }
-    let elastic = policy.threads.is_none() && plan.stage_of(job).kind.parallel;
+    // The idle cores of a cluster's login node are other people's.
+    let elastic =
+        policy.threads.is_none() && plan.stage_of(job).kind.parallel && options.slurm.is_none();
     Ok(Demand {
         threads: policy.threads.unwrap_or(1).min(budget.cores),
         elastic,
@@ -79,9 +94,9 @@ impl Scheduler {
         options: &RunOptions,
         observer: Arc<dyn Observer>,
         survey: Survey,
+        cluster: Cluster,
     ) -> Result<Self> {
-        let token =
-            format!("{:.16}", Digest::of("waymark run", &(std::process::id(), SystemTime::now())));
+        let token = new_token();
         let (study, profile) = (store.study(&plan.manifest), plan.manifest.profile.as_deref());
         let seconds = estimates(plan, store, &survey, &study.last_keys(profile));
         // With nothing to go by, each job counts for a second, and the chain with the most jobs leads.
@@ -103,7 +118,8 @@ impl Scheduler {
             store: store.clone(),
             options: options.clone(),
             observer,
-            supervisor: Supervisor::start(&token, options.cancel.clone())?,
+            supervisor: Supervisor::start(&token, options.cancel.clone(), GRACE)?,
+            cluster,
             pins,
             token,
             forced: plan.marked(&options.force)?,
@@ -111,6 +127,7 @@ impl Scheduler {
             states: Mutex::new(survey.states),
             endings: Mutex::new(vec![None; plan.jobs.len()]),
             computed: Mutex::default(),
+            restarted: Mutex::default(),
             verified: Mutex::default(),
             tries: 0.into(),
             failed: false.into(),
@@ -118,14 +135,25 @@ impl Scheduler {
         })
     }
 
-    pub fn run(self: &Arc<Self>, jobs: &[JobId]) -> Result<()> {
+    /// Runs `jobs`, of which an earlier run has `left` some on a cluster.
+    pub fn run(self: &Arc<Self>, jobs: &[JobId], left: &HashSet<JobId>) -> Result<()> {
+        let places = self.options.slurm.as_ref().map_or(0, |slurm| slurm.max_queued.max(1));
+        let threads = self.options.budget.cores.saturating_add(places).min(jobs.len()) + left.len();
         let mut builder = tokio::runtime::Builder::new_current_thread();
-        let runtime =
-            builder.enable_time().max_blocking_threads(self.options.budget.cores + 1).build()?;
-        let (allocator, scheduler) = (Allocator::new(self.options.budget.clone()), self.clone());
-        runtime.spawn(allocator.clone().serve());
-        let work = move |job, ready| scheduler.clone().job(allocator.clone(), job, ready);
-        runtime.block_on(dag::walk(jobs, |job| self.plan.jobs[job].parents(), work))
+        let runtime = builder.enable_time().max_blocking_threads(threads + 1).build()?;
+        let pools = Arc::new(Pools {
+            here: Allocator::new(self.options.budget.clone()),
+            queue: Allocator::new(Budget { cores: places, memory: 0, gpus: Vec::new() }),
+            taken: Mutex::default(),
+        });
+        locked(&pools.taken).extend(left.iter().map(|job| (*job, pools.queue.seize())));
+        runtime.spawn(pools.here.clone().serve());
+        runtime.spawn(pools.queue.clone().serve());
+        let scheduler = self.clone();
+        let work = move |job, ready| scheduler.clone().job(pools.clone(), job, ready);
+        let walked = runtime.block_on(dag::walk(jobs, |job| self.plan.jobs[job].parents(), work));
+        self.cluster.cancel_withdrawn();
+        walked
     }
 
     /// After a failure, jobs that are running go on to their end, and no other starts.
@@ -134,9 +162,9 @@ impl Scheduler {
             || (self.failed.load(Ordering::Relaxed) && !self.options.keep_going)
     }
 
-    async fn job(self: Arc<Self>, allocator: Arc<Allocator>, job: JobId, ready: bool) -> bool {
+    async fn job(self: Arc<Self>, pools: Arc<Pools>, job: JobId, ready: bool) -> bool {
         let (ending, _grant) =
-            if ready { self.settle(&allocator, job).await } else { (Ending::Skipped, None) };
+            if ready { self.settle(&pools, job).await } else { (Ending::Skipped, None) };
         if matches!(ending, Ending::Failed { .. }) {
             self.failed.store(true, Ordering::Relaxed);
         }
@@ -146,28 +174,39 @@ impl Scheduler {
         succeeded
     }
 
+    /// Waits for the job's turn. There is none once the run is stopping.
+    async fn seat(&self, pools: &Pools, job: JobId) -> Result<Option<(Site, Grant)>, UsageError> {
+        if let Some(grant) = locked(&pools.taken).remove(&job) {
+            return Ok(Some((Site::Left, grant)));
+        }
+        let seat = if self.cluster.takes(&self.plan, job) {
+            let place = Demand { threads: 1, elastic: false, memory: 0, gpus: 0 };
+            let grant = pools.queue.acquire(place, self.chains[job], job).await;
+            grant.map(|grant| (Site::Cluster, grant))
+        } else {
+            let demand = demand(&self.plan, job, &self.options)?;
+            let grant = pools.here.acquire(demand, self.chains[job], job).await;
+            grant.map(|grant| (Site::Here(grant.held.clone()), grant))
+        };
+        Ok(seat.filter(|_| !self.stopping()))
+    }
+
     /// Tries until the job has an ending. Its last grant is held until that is known to all.
-    async fn settle(
-        self: &Arc<Self>,
-        allocator: &Allocator,
-        job: JobId,
-    ) -> (Ending, Option<Grant>) {
+    async fn settle(self: &Arc<Self>, pools: &Pools, job: JobId) -> (Ending, Option<Grant>) {
         let own = &self.plan.jobs[job];
         let (mut failures, mut waits) = (0, 0);
         loop {
-            let demand = demand(&self.plan, job, &self.options.budget)
-                .expect("demands are checked before any job starts");
-            let grant = allocator.acquire(demand, self.chains[job], job).await;
-            let Some(held) =
-                grant.as_ref().filter(|_| !self.stopping()).map(|grant| grant.held.clone())
-            else {
-                return (Ending::Skipped, None);
+            let (site, grant) = match self.seat(pools, job).await {
+                Ok(Some((site, grant))) => (site, Some(grant)),
+                Ok(None) => return (Ending::Skipped, None),
+                Err(UsageError(why)) => {
+                    return (Ending::Failed { why, log_tail: String::new() }, None);
+                }
             };
-            let scheduler = self.clone();
-            let tried = tokio::task::spawn_blocking(move || {
-                scheduler.attempt_and_note(job, &held, failures == 0)
-            })
-            .await;
+            let (scheduler, left) = (self.clone(), matches!(site, Site::Left));
+            let tried =
+                tokio::task::spawn_blocking(move || scheduler.attempt_and_note(job, &site)).await;
+            let keeps_place = left && matches!(tried, Ok(Tried::Busy)) && !self.stopping();
             let pause = match tried.unwrap_or_else(|panic| Tried::Failed {
                 why: panic.to_string(),
                 log_tail: String::new(),
@@ -190,6 +229,7 @@ impl Scheduler {
                     ));
                     Duration::from_millis(100 << failures.min(4))
                 }
+                Tried::Again => Duration::ZERO,
                 Tried::Busy => {
                     waits += 1;
                     if waits == 8 {
@@ -199,13 +239,13 @@ impl Scheduler {
                 }
             };
             // The job that it waits for may need these very cores.
-            drop(grant);
+            locked(&pools.taken).extend(grant.filter(|_| keeps_place).map(|grant| (job, grant)));
             tokio::time::sleep(pause).await;
         }
     }
 
-    fn attempt_and_note(&self, job: JobId, held: &Budget, first: bool) -> Tried {
-        let tried = self.attempt(job, held, first);
+    fn attempt_and_note(&self, job: JobId, site: &Site) -> Tried {
+        let tried = self.attempt(job, site);
         if let Tried::Ran(record) | Tried::Found(record) = &tried {
             let state = &mut locked(&self.states)[job];
             if let Some(key) = state.key() {

@@ -3,6 +3,8 @@
 //! A large file's hash is remembered under its [`Signature`]. That includes the change time, which
 //! every write moves and no program can set, so an edit that restores size and mtime is caught.
 
+pub(crate) mod mount;
+
 use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +20,8 @@ use crate::content::{Digest, FileInfo, Tree};
 const REMEMBER_FROM: u64 = 64 << 10;
 /// Above this size, waiting for the file system's clock to tick costs less than a second reading.
 const WAIT_FROM: u64 = 16 << 20;
+/// How far a file server's clock may be behind this host's.
+const SKEW: Duration = Duration::from_secs(3600);
 /// What tools leave in a user's folder without changing what it means.
 const LITTER: [&str; 5] = [".git", ".DS_Store", "__pycache__", ".ipynb_checkpoints", ".waymark"];
 
@@ -49,11 +53,12 @@ impl Signature {
     }
 
     /// How long a write could still get the same change time, as file systems' clocks are coarse.
-    fn unsettled_for(&self) -> Option<Duration> {
+    /// The clock that gave that time may be `behind` this host's.
+    fn unsettled_for(&self, behind: Duration) -> Option<Duration> {
         let (seconds, nanos) = self.changed;
         let tick = Duration::from_millis(if nanos == 0 { 2100 } else { 25 });
         let changed = UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32);
-        (changed + tick).duration_since(SystemTime::now()).ok().map(|wait| wait.min(tick))
+        (changed + tick + behind).duration_since(SystemTime::now()).ok().map(|wait| wait.min(tick))
     }
 }
 
@@ -97,7 +102,7 @@ pub(crate) struct Fingerprinter {
 
 impl Fingerprinter {
     pub fn take(&self, path: &Path) -> Result<Fingerprint> {
-        let meta = fs::metadata(path).with_context(|| cannot_read(path))?;
+        let meta = mount::look_again(path).with_context(|| cannot_read(path))?;
         let (mut tree, mut signatures) = (Tree::default(), Vec::new());
         let digest = if meta.is_dir() {
             self.walk(path, "", &mut vec![(meta.dev(), meta.ino())], &mut tree, &mut signatures)?;
@@ -133,7 +138,7 @@ impl Fingerprinter {
             {
                 continue;
             }
-            let (name, meta) = (format!("{prefix}{name}"), fs::metadata(&path));
+            let (name, meta) = (format!("{prefix}{name}"), mount::stat(&path));
             let meta = meta.with_context(|| cannot_read(&path))?;
             if meta.is_dir() {
                 let identity = (meta.dev(), meta.ino());
@@ -160,7 +165,7 @@ impl Fingerprinter {
     pub fn file(&self, path: &Path, meta: &Metadata) -> Result<FileInfo> {
         ensure!(meta.is_file(), "{} is not a regular file", path.display());
         let hash = match self.memory.as_ref().filter(|_| meta.len() >= REMEMBER_FROM) {
-            Some(memory) => remembering(memory, path, Signature::of(meta)),
+            Some(memory) => remembering(memory, path, meta),
             None => hash(path),
         };
         let hash = hash.with_context(|| cannot_read(path))?;
@@ -168,17 +173,20 @@ impl Fingerprinter {
     }
 }
 
-fn remembering(memory: &Path, path: &Path, signature: Signature) -> Result<Digest> {
-    let note = memory.join(format!("{}-{}", signature.device, signature.inode));
+fn remembering(memory: &Path, path: &Path, meta: &Metadata) -> Result<Digest> {
+    let signature = Signature::of(meta);
+    // The same numbers mean another file on another host.
+    let note = memory.join(format!("{}-{}-{}", signature.device, signature.inode, mount::host()));
     if let Some(known) = recall(&note).filter(|known| known.signature == signature) {
         return Ok(known.hash);
     }
-    if let Some(wait) = signature.unsettled_for().filter(|_| signature.size >= WAIT_FROM) {
-        std::thread::sleep(wait);
-    }
-    let settled = signature.unsettled_for().is_none();
+    let behind = if mount::is_network(path, meta) { SKEW } else { Duration::ZERO };
+    let wait = signature.unsettled_for(behind);
+    // Whatever a clock shows, it has ticked after this wait.
+    let waited = wait.filter(|_| signature.size >= WAIT_FROM).map(std::thread::sleep);
+    let settled = wait.is_none() || waited.is_some();
     let hash = hash(path)?;
-    if settled && Signature::of(&fs::metadata(path)?) == signature {
+    if settled && Signature::of(&mount::stat(path)?) == signature {
         // A note that is torn, or cannot be written, only costs a reading next time.
         let text = serde_json::to_vec(&Remembered { signature, hash, path: path.to_owned() });
         let _ = text.map(|text| fs::write(note, text));
@@ -212,4 +220,22 @@ pub(crate) fn hash(path: &Path) -> Result<Digest> {
 
 fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_time_from_a_clock_that_may_lag_is_not_trusted_to_be_past() {
+        let ago = |seconds| {
+            let changed = (crate::store::seconds(SystemTime::now()) as i64 - seconds, 1);
+            Signature { changed, ..Signature::of(&fs::metadata(".").unwrap()) }
+        };
+        let tick = Some(Duration::from_millis(25));
+        assert_eq!(ago(300).unsettled_for(Duration::ZERO), None);
+        assert_eq!(ago(300).unsettled_for(SKEW), tick);
+        assert_eq!(ago(-300).unsettled_for(SKEW), tick);
+        assert_eq!(ago(7200).unsettled_for(SKEW), None);
+    }
 }
