@@ -96,4 +96,5 @@ fn conclude(plan: &Plan, summary: &Summary, start: Instant) {
         point_to("results", plan.manifest.results());
     }
     pages.take(10).for_each(|page| point_to("report", page));
+    super::share::note_left_behind(summary);
 }

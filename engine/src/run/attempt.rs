@@ -17,7 +17,7 @@ use super::slurm::Submission;
 use super::{Budget, Scheduler, locked};
 use crate::command::COMMAND;
 use crate::plan::JobId;
-use crate::store::{Lock, Presence, Record, Workspace, cannot_write, remove};
+use crate::store::{Lock, Lost, Presence, Record, Workspace, cannot_write, remove};
 use crate::survey::State;
 
 /// Why a try does not go on from what the last one saved.
@@ -52,7 +52,11 @@ impl Scheduler {
     pub(super) fn attempt(&self, job: JobId, site: &Site) -> Tried {
         let mut log_tail = String::new();
         let tried = self.claim_and_run(job, site, &mut log_tail);
-        tried.unwrap_or_else(|why| Tried::Failed { why: format!("{why:#}"), log_tail })
+        tried.unwrap_or_else(|why| match why.is::<Lost>() {
+            // The run's next pass makes the input anew, and then this job.
+            true => Tried::Cancelled,
+            false => Tried::Failed { why: format!("{why:#}"), log_tail },
+        })
     }
 
     /// The inputs of `job` as they are now.

@@ -124,7 +124,7 @@ pub fn run(
         store.tie_to_host(&why)?.inspect(|warning| observer.warning(warning));
     }
     let mut hold = store.hold()?;
-    let survey = Survey::take(plan, store, &options.force)?;
+    let survey = Survey::for_run(plan, store, options)?;
     let pending: Vec<_> = (0..needed.len())
         .filter(|job| needed[*job] && survey.states[*job].record().is_none())
         .collect();

@@ -1,0 +1,122 @@
+//! Jobs that fail, or that Slurm stops.
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::running::GPUS;
+use super::{Lab, gated};
+use crate::project::{Project, eventually};
+
+pub const GREEDY: &str = r#"{kind: command, resources: {memory: "${memory}"}, run: 'x=$(head -c 90000000 /dev/zero | tr "\0" x); test -e "$HERE/go" || sleep 600'}"#;
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn a_failure_a_time_out_and_a_lack_of_memory_are_each_reported_as_such() {
+    let lab = Lab::new(&format!(
+        r#"params: {{memory: 60MiB}}
+stages:
+  broken: {{kind: command, retries: 1, run: 'echo try >> "$HERE/tries"; echo the cause >&2; exit 3'}}
+  greedy: {GREEDY}
+  late: {{kind: command, timeout: 1s, run: sleep 600}}
+  stopped: {{kind: command, resources: {{time: 1h}}, run: 'trap "exit 0" TERM; touch "$HERE/started"; sleep 600 & wait'}}
+  unwanted: {{kind: command, run: sleep 600}}
+"#
+    ));
+    let driver = lab.drive("--keep-going");
+    lab.wait_for("started");
+    driver.hear("start unwanted");
+    let id = |name: &str| lab.submitted().into_iter().find(|job| job.name == name).unwrap().id;
+    // Slurm's shortest limit is a minute, which need not be waited for.
+    lab.slurm(&format!("scontrol update JobId={} EndTime=now+2", id("stopped")));
+    lab.slurm(&format!("scancel {}", id("unwanted")));
+    let output = driver
+        .finish()
+        .exits(1)
+        .says("broken failed: exit status 3\n    | the cause")
+        .says("greedy failed: out of memory: Slurm killed it at its limit (--mem=60M)")
+        .says("late failed: timed out after 1s")
+        .says("stopped failed: timed out: Slurm stopped it at its time limit (--time=60)")
+        .says("unwanted failed: it was cancelled in Slurm");
+    assert_eq!((output.jobs().failed.len(), &*lab.read("tries")), (5, "try\ntry\n"));
+    lab.waymark("logs @ broken").says("the cause");
+    eventually("the jobs' processes to end", || lab.processes().is_empty());
+}
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn a_requeued_training_resumes_and_ends_bit_identical() {
+    let study = r#"stages:
+  graph: {kind: graph.sbm, with: {nodes: 30, communities: 3, p_in: 0.3, p_out: 0.1}}
+  paths: {kind: paths.shortest, inputs: {graph: graph}}
+  split: {kind: paths.split, inputs: {paths: paths}, with: {train_ratio: 0.5}}
+  tokenizer: {kind: tokenizer.train, inputs: {corpus: split}, with: {end: END}}
+  train:
+    kind: model.pretrain
+    inputs: {corpus: split, tokenizer: tokenizer}
+    with: {width: 32, layers: 2, heads: 2, batch: 2, epochs: 12, packing: reshuffled}"#;
+    let (local, lab) = (Project::new(study), Lab::new(study));
+    let driver = lab.drive("");
+    let saved = |work: std::fs::DirEntry| work.path().join("resume/state.safetensors").exists();
+    eventually("a checkpoint", || {
+        std::fs::read_dir(lab.path(".waymark/work")).into_iter().flatten().flatten().any(saved)
+    });
+    // Paused, it cannot finish before Slurm acts.
+    let worker = |line: &String| line.strip_suffix(" waymark-worker")?.parse().ok();
+    let worker = lab.processes().iter().find_map(worker).and_then(Pid::from_raw).unwrap();
+    kill_process(worker, Signal::STOP).unwrap();
+    lab.slurm(&format!("scontrol requeue {}", lab.reach(&["RUNNING"])[0]));
+
+    driver.finish().exits(0).says("train was requeued by Slurm, and goes on from what it saved");
+    lab.waymark("logs @ train").says("resum");
+    assert_eq!(lab.names(), ["train"]);
+    local.ran("");
+    assert!(lab.results() == local.results(), "the resumed run differs");
+}
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn a_preempted_job_goes_on_whether_slurm_requeues_or_cancels_it() {
+    let _gpus = GPUS.lock();
+    let study = gated(
+        "[{name: 1, queue: requeued}, {name: 2, queue: cancelled}]",
+        r#"resources: {gpus: 1, partition: "${n.queue}"}"#,
+    );
+    // A job that takes its time to save on SIGTERM, and then claims success, has not finished.
+    let save = r#"trap 'trap "" TERM; sleep 3; echo saved >> "$RESUME/f"; touch "$OUT/half"; exit 0' TERM"#;
+    let study =
+        study.replace("\"${n}\"", "\"${n.name}\"").replace("sleep 0.2;", "sleep 0.2 || true;");
+    let lab = Lab::new(&study.replace("run: |", &format!("run: |\n      {save}")));
+    // Under `--force` too, only the first try starts from nothing.
+    let driver = lab.drive("--force a");
+    (1..=2).for_each(|number| lab.started(number, 1));
+    lab.slurm(
+        "sbatch --wait --partition=urgent --gres=gpu:2 --chdir=/ --output=/dev/null --wrap=true",
+    );
+    lab.write("go", "");
+    driver.finish().exits(0).says("a[n=1] was requeued").says("a[n=2] was pre-empted");
+    assert_eq!(lab.names(), ["a[n=1]", "a[n=2]", "a[n=2]"]);
+    assert_eq!(Vec::from_iter(lab.results().into_values()), [b"start\nsaved\nstart\n"; 2]);
+}
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn an_input_that_changes_while_its_job_is_queued_or_runs_is_never_cached() {
+    let lab = Lab::new(&gated("[1]", "inputs: {f: {path: data.txt}}"));
+    lab.write("data.txt", "old");
+    let driver = lab.drive("--sbatch=--hold");
+    let id = lab.reach(&["PENDING"]).remove(0);
+    driver.hear(&format!("a[n=1] is held up in Slurm's queue as job {id}: JobHeld"));
+    lab.write("data.txt", "new");
+    lab.slurm(&format!("scontrol release {id}"));
+    driver.finish().exits(1).says("data.txt changed while the job was queued");
+
+    // With no driver to see it, an edit is made and undone.
+    let driver = lab.drive("");
+    lab.started(1, 1);
+    driver.signal(Signal::KILL);
+    ["newer", "new"].iter().for_each(|text| lab.write("data.txt", text));
+    lab.write("go", "");
+    lab.reach(&["FAILED", "FAILED"]);
+    lab.drive("").finish().exits(1).says("data.txt changed while the job ran");
+    lab.drive("").finish().exits(0);
+    assert_eq!(lab.read("results/demo/a/n=1/f"), "start\n");
+}

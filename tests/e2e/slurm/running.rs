@@ -1,0 +1,178 @@
+//! What is submitted, with what, and how much at once.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use rustix::process::Signal;
+
+use super::{Lab, gated};
+use crate::project::{NONE, Output, Project};
+
+/// The cluster has two, and a job that wants one may pre-empt another test's.
+pub static GPUS: Mutex<()> = Mutex::new(());
+
+const STUDY: &str = r#"stages:
+  graph:
+    kind: graph.sbm
+    matrix: {seed: [0, 1, 2]}
+    with: {nodes: 24, communities: 3, p_in: 0.4, p_out: 0.1, seed: "${seed}"}
+  paths: {kind: paths.shortest, inputs: {graph: graph}}
+  split: {kind: paths.split, inputs: {paths: paths}, with: {test: 0.1, train_ratio: 0.5}}
+  tokenizer: {kind: tokenizer.train, inputs: {corpus: split}, with: {end: END}}
+  train:
+    kind: model.pretrain
+    inputs: {corpus: split, tokenizer: tokenizer}
+    with: {width: 16, layers: 1, heads: 2, batch: 4, epochs: 2, seed: "${seed}"}
+  generate:
+    kind: model.generate
+    inputs: {model: train, prompts: split/test.parquet}
+    with: {max_new_tokens: 6}
+  score: {kind: paths.score, inputs: {graph: graph, generations: generate}}
+  all: {kind: command, gather: [seed], inputs: {t: score/metrics.parquet}, run: 'cp "$IN_T" "$OUT/t.parquet"'}
+"#;
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn three_seeds_give_the_tables_of_a_local_run_though_the_driver_is_killed() {
+    let (local, lab) = (Project::new(STUDY), Lab::new(STUDY));
+    // Held, the jobs are sure to outlast their driver.
+    let driver = lab.drive("--sbatch=--hold");
+    let ids = lab.reach(&["PENDING"; 3]);
+    lab.slurm(&format!("scontrol release {},{}", ids[0], ids[1]));
+    driver.signal(Signal::KILL).exits(-1);
+    lab.reach(&["COMPLETED", "COMPLETED", "PENDING"]);
+
+    let driver = lab.drive("");
+    driver.hear(&format!("queue train[seed=2]: Slurm job {}, left by an earlier run", ids[2]));
+    lab.slurm(&format!("scontrol release {}", ids[2]));
+    driver.finish().exits(0);
+    let each = |stage| (0..3).map(move |seed| format!("{stage}[seed={seed}]"));
+    let once: Vec<_> =
+        ["all".into()].into_iter().chain(each("generate")).chain(each("train")).collect();
+    assert_eq!(lab.names(), once);
+
+    local.ran("");
+    let results: BTreeMap<_, _> = lab.results();
+    assert!(
+        results.contains_key("all/t.parquet")
+            && results.contains_key("train/seed=2/checkpoints.parquet")
+    );
+    assert!(results == local.results(), "the results differ");
+    assert_eq!(lab.ran(""), NONE);
+    lab.waymark("verify @").exits(0);
+    assert_eq!(std::fs::read_dir(lab.path(".waymark/work")).unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn jobs_get_their_resources_which_this_host_may_lack_and_no_key_holds() {
+    let _gpus = GPUS.lock();
+    let lab = Lab::new(
+        r#"
+x-say: &say {kind: command, run: 'echo "$WITH_N $THREADS [$CUDA_VISIBLE_DEVICES] ${SLURM_JOB_PARTITION-here} $TOKEN" | tee "$OUT/f"'}
+stages:
+  big: {<<: *say, with: {n: 1}, resources: {threads: 40, memory: 3TiB, gpus: 2, time: 90m, partition: main}}
+  plain: {<<: *say, with: {n: 2}, timeout: 150s}
+  stays: {<<: *say, with: {n: 3}, resources: {local: true}}
+  trivial: {kind: graph.sbm, with: {nodes: 9, communities: 3, p_in: 0.5, p_out: 0.1}}
+  warns: {kind: graph.load, inputs: {file: {path: edges.txt}}, resources: {local: false}}
+"#,
+    );
+    lab.write("edges.txt", "a b\n# c\nb c\n#c d\n");
+    // Slurm and the shell each have their own use for some of these characters.
+    let store = "--store it's-100%j";
+    let mut run =
+        lab.command(&format!("{} {store} --partition short --sbatch --nice=7", super::ON_SLURM));
+    run.env("TOKEN", "exported");
+    lab.spawn(run).finish().exits(0).says("start big").says("warning: warns: read as a comment");
+
+    let said = ["big", "plain", "stays"].map(|job| lab.read(&format!("results/demo/{job}/f")));
+    assert_eq!(
+        said,
+        ["1 40 [0,1] main exported\n", "2 1 [] short exported\n", "3 1 [] here exported\n"]
+    );
+    assert_eq!(lab.names(), ["big", "plain", "warns"]);
+    let wanted = [
+        &["CPUs/Task=40", "MinMemoryNode=3T", "gpu:2", "TimeLimit=01:30:00", "Nice=7"][..],
+        &["CPUs/Task=1", "TimeLimit=00:03:00", "Requeue=1"],
+    ];
+    for (job, settings) in lab.submitted().iter().zip(wanted) {
+        let shown = lab.slurm(&format!("scontrol show job {}", job.id));
+        settings.iter().for_each(|setting| assert!(shown.contains(setting), "{setting}: {shown}"));
+    }
+    lab.waymark(&format!("logs @ big {store}")).exits(0).says("1 40 [0,1]");
+    lab.edit("threads: 40, memory: 3TiB, gpus: 2, time: 90m, partition: main", "time: 1h");
+    assert_eq!(lab.ran(store), NONE);
+}
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn the_cap_holds_across_a_killed_driver_and_one_question_covers_all_jobs() {
+    let lab = Lab::new(&gated("[1, 2, 3, 4, 5, 6, 7, 8]", ""));
+    lab.intercept("squeue", r#"echo "$*" >> "$HERE/questions"; exec "$real" "$@""#);
+    let count = r#"squeue -h --states=PD,R,CG -p main -o %Z | grep -cF "$HERE" >> "$HERE/queued""#;
+    lab.intercept("sbatch", &format!(r#""$real" "$@" || exit; PATH=${{PATH#*:}}; {count}; true"#));
+    let (driver, start) = (lab.drive("--max-queued 6"), Instant::now());
+    (1..=6).for_each(|number| lab.started(number, 1));
+    let asked = || lab.read("questions").lines().count();
+    assert!(super::within_reason(|| asked() >= 12));
+    // However slow the machine is, asking for each job apart would get there six times as soon.
+    assert!(start.elapsed().as_secs_f64() >= 11.0 * 0.5);
+    driver.signal(Signal::KILL);
+    assert_eq!(lab.submitted().len(), 6);
+
+    // The six take more than the new cap, and so five must end before a seventh is submitted.
+    lab.write("queued", "");
+    let driver = lab.drive("--max-queued 2");
+    (1..=4).for_each(|number| lab.write(format!("go-{number}"), ""));
+    driver.hear("(4/8)");
+    lab.write("go-5", "");
+    lab.started(7, 1);
+    assert_eq!(lab.submitted().len(), 7);
+    lab.write("go", "");
+    assert_eq!(driver.finish().exits(0).jobs().ran.len(), 8);
+    let most = lab.read("queued").lines().map(|line| line.parse::<usize>().unwrap()).max();
+    assert_eq!((most, lab.submitted().len()), (Some(2), 8));
+}
+
+#[test]
+#[ignore = "needs WAYMARK_SLURM"]
+fn a_request_that_slurm_refuses_is_explained() {
+    let cases = [
+        ("{partition: nope}", "", 2, "Invalid partition name"),
+        (
+            "{partition: short, time: 1h}",
+            "",
+            2,
+            "--time=60 --partition=short): allocation failure: Requested time limit is invalid",
+        ),
+        ("{threads: 999}", "", 2, "More processors requested"),
+        ("{}", "--sbatch=--acount=lab", 2, "unrecognized option '--acount=lab'"),
+        ("{}", "--sbatch=--wait", 2, "cannot follow a job that has `--wait`"),
+        (
+            "{gpus: 3}",
+            "",
+            1,
+            "a[n=1] failed: Slurm refused it (--cpus-per-task=1 --gres=gpu:3): Batch job",
+        ),
+        ("{memory: 9TB}", "", 1, "Memory specification can not be satisfied"),
+    ];
+    for (resources, arguments, code, words) in cases {
+        let lab = Lab::new(&gated("[1]", &format!("resources: {resources}")));
+        lab.drive(arguments).finish().exits(code).says(words);
+        assert!(!lab.path("started-1").exists());
+    }
+}
+
+#[test]
+fn without_slurm_its_executor_is_refused_and_its_resources_are_ignored() {
+    let project = Project::new(
+        "stages: {a: {kind: command, run: sleep 0.05, resources: {time: 1ms, partition: gpu, local: false}}}",
+    );
+    let run = project.command("run @ --executor slurm").env("PATH", "/nowhere").output().unwrap();
+    Output::of(run).exits(2).says("cannot use Slurm: `scontrol` is not on PATH");
+    project.waymark("run @ --partition gpu").exits(2).says("--executor");
+    project.waymark("run @ --executor slurm --poll 0s").exits(2).says("100ms or more");
+    assert_eq!(project.ran(""), ["a"]);
+}
