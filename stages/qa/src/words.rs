@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// The runs of letters and digits in `text`, in lower case.
 pub fn words(text: &str) -> Vec<String> {
+    let text: String = text.nfkc().collect();
     let runs = text.split(|c: char| !c.is_alphanumeric()).filter(|run| !run.is_empty());
     runs.map(str::to_lowercase).collect()
 }
@@ -19,9 +22,9 @@ pub fn has_run(whole: &[String], part: &[String]) -> bool {
     !part.is_empty() && whole.windows(part.len()).any(|run| run == part)
 }
 
-/// `text` on one line, with single spaces.
+/// `text` on one line, with single spaces and composed accents.
 pub fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    text.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
 }
 
 /// A set of names to look for.
@@ -51,6 +54,14 @@ impl<'a> Lexicon<'a> {
             Some([only]) => (*only).to_owned(),
             _ => name.to_owned(),
         }
+    }
+
+    /// The sets of names that differ only in case or punctuation, in order.
+    pub fn twins(&self) -> Vec<&[&'a str]> {
+        let mut twins = Vec::from_iter(self.spellings.values().map(Vec::as_slice));
+        twins.retain(|spellings| spellings.len() > 1);
+        twins.sort();
+        twins
     }
 
     /// The names in `text`, from the left. Of those that start at one word, the longest wins.
@@ -83,5 +94,7 @@ mod tests {
         assert_eq!(lexicon.mentions("York drama, York"), ["York", "drama", "Drama"]);
         assert_eq!(lexicon.respell("new york"), "New York");
         assert_eq!(lexicon.respell("DRAMA"), "DRAMA");
+        assert_eq!(lexicon.respell("Ｚoe\u{308}"), "Zoë");
+        assert_eq!(lexicon.twins(), [["drama", "Drama"]]);
     }
 }

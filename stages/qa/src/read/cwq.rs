@@ -1,7 +1,8 @@
 //! `qa.cwq`: composed questions about Freebase.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,7 +27,7 @@ struct Record {
     id: String,
     question: String,
     /// Names by Freebase id.
-    topic_entity: IndexMap<String, String>,
+    topic_entity: BTreeMap<String, String>,
     answer: Vec<String>,
     crucial_triples: Vec<[String; 3]>,
 }
@@ -50,8 +51,9 @@ impl Run for Cwq {
         for value in serde_json::Deserializer::from_reader(open_text(&path)?).into_iter() {
             let value = value.with_context(|| format!("{name} is not JSON"))?;
             for item in if let Value::Array(items) = value { items } else { vec![value] } {
-                let record: Record = waymark_kind::parse(&item)
-                    .with_context(|| format!("{name}, record {}", questions.len() + 1))?;
+                let place = format!("{name}, record {}", questions.len() + 1);
+                let record: Record = waymark_kind::parse(&item).with_context(|| place.clone())?;
+                ensure!(!record.question.trim().is_empty(), "{place}: `question` is empty");
                 triples.extend(record.crucial_triples.iter().map(|[h, r, t]| Triple::new(h, r, t)));
                 questions.push(Question {
                     id: record.id,

@@ -78,6 +78,15 @@ impl Run for Load {
         let header = (!self.header).then_some(&["head", "relation", "tail"][..]);
         let triples = self.triples(&Fields::read(&source(job, "triples")?, header)?)?;
         let lexicon = Lexicon::new(triples.iter().flat_map(Triple::ends));
+        let twins = lexicon.twins();
+        if let Some(first) = twins.first() {
+            job.warn(format!(
+                "{} sets of names differ only in case or punctuation, such as `{}`; each spelling \
+                 is an entity of its own",
+                twins.len(),
+                first.join("` and `")
+            ));
+        }
         let questions =
             self.questions(&Fields::read(&source(job, "questions")?, None)?, &lexicon)?;
         let open = questions.iter().filter(|question| question.answers.is_empty()).count();

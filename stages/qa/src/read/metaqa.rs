@@ -28,6 +28,7 @@ impl Kind for MetaQa {
 impl Run for MetaQa {
     fn run(&self, job: &Job) -> Result<()> {
         let triples = each_line(&source(job, "triples")?, |_, line| {
+            refuse_quotes(line, '|')?;
             match Vec::from_iter(line.split('|').map(str::trim))[..] {
                 [head, relation, tail] if ![head, relation, tail].contains(&"") => {
                     Ok(Triple::new(head, relation, tail))
@@ -36,6 +37,7 @@ impl Run for MetaQa {
             }
         })?;
         let questions = each_line(&source(job, "questions")?, |number, line| {
+            refuse_quotes(line, '\t')?;
             let (question, answers) = (line.trim().split_once('\t'))
                 .context("expected a question, a tab and its answers")?;
             ensure!(!answers.contains('\t'), "expected one tab; `qa.load` reads other layouts");
@@ -46,4 +48,11 @@ impl Run for MetaQa {
         })?;
         Dataset::of_graph(questions, triples).write(job.out())
     }
+}
+
+/// The format has no quoting, so the quotes of a spreadsheet would become parts of names.
+fn refuse_quotes(line: &str, separator: char) -> Result<()> {
+    let quoted = |field: &str| field.starts_with('"') && field.ends_with('"');
+    ensure!(!line.trim().split(separator).all(quoted), "every field is quoted; use `qa.load`");
+    Ok(())
 }

@@ -46,14 +46,16 @@ impl Run for Wtq {
         let file = format!("data/{}.tsv", self.split);
         ensure!(is_inside(&file), "`split` must name a file under data/");
         let mut dataset = Dataset::default();
+        let mut header = None;
         each_line(&folder.join(&file), |_, line| {
             let fields = Vec::from_iter(line.split('\t').map(str::trim));
-            let [id, text, table, answers] = fields[..] else {
-                bail!("expected the fields {}, separated by tabs", HEADER.join(", "))
-            };
-            if fields == HEADER {
+            let Some(places) = header else {
+                header = Some(places(&fields)?);
                 return Ok(());
-            }
+            };
+            let [id, text, table, answers] = places.map(|at| *fields.get(at).unwrap_or(&""));
+            let is_full = ![id, text, table].contains(&"");
+            ensure!(is_full, "expected the fields {}, separated by tabs", HEADER.join(", "));
             ensure!(is_inside(table), "the table `{table}` is outside the set's folder");
             let triples = match dataset.triples.entry(Some(table.to_owned())) {
                 Entry::Occupied(read) => read.into_mut(),
@@ -74,6 +76,15 @@ impl Run for Wtq {
     }
 }
 
+/// Where a header has each field of [`HEADER`].
+fn places(header: &[&str]) -> Result<[usize; 4]> {
+    let place = |name: &str| header.iter().position(|field| field.eq_ignore_ascii_case(name));
+    match HEADER.map(place) {
+        [Some(a), Some(b), Some(c), Some(d)] => Ok([a, b, c, d]),
+        _ => bail!("expected a header of {}, unquoted and separated by tabs", HEADER.join(", ")),
+    }
+}
+
 /// Whether a path stays within the input, which is all that the job's key covers.
 fn is_inside(path: &str) -> bool {
     Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
@@ -89,6 +100,8 @@ fn read_table(path: &Path) -> Result<Vec<Triple>> {
     let cannot_read = || format!("cannot read {}", path.display());
     let mut reader = csv::ReaderBuilder::new().escape(Some(b'\\')).from_reader(open_text(path)?);
     let columns = reader.headers().with_context(cannot_read)?.clone();
+    let named = columns.iter().filter(|name| !name.trim().is_empty()).count();
+    ensure!(named > 1, "{} must start with its columns' names, between commas", path.display());
     let mut triples = Vec::new();
     for (cells, number) in reader.records().zip(1..) {
         let (cells, row) = (cells.with_context(cannot_read)?, format!("Row {number}"));
