@@ -1,7 +1,8 @@
 """Trains XGBoost on the split of a `detector.train` stage, and prints how far apart they are.
 
-Its arguments are the stage's folder, its `subsample` and `bins`, and a number of seeds. For each feature
-set it gives the stage's AUC minus XGBoost's mean, and the greatest gap in a training row's score.
+Its arguments are the stage's folder, its `subsample` and `bins`, and a number of seeds.
+For each feature set it gives the stage's AUC minus XGBoost's mean, and the greatest gap in a
+training row's score.
 """
 
 import json
