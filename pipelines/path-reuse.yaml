@@ -212,10 +212,9 @@ stages:
         difference. Global asks for every reachable pair with no edges listed. Blind is the Local
         accuracy of a solver that knows the graph and ignores the context.
       plots:
-        - {id: large, title: Accuracy with much data, table: metrics, where: {ratio: large}, x: epoch, y: [local, exist, global, blind], y_label: accuracy, band: range, y_limits: [0, 1]}
-        - {id: tiny, title: Accuracy with little data, table: metrics, where: {ratio: tiny}, x: epoch, y: [local, exist, global, blind], y_label: accuracy, band: range, y_limits: [0, 1]}
+        - {id: accuracy, title: Accuracy at each training ratio, table: metrics, x: epoch, y: [local, exist, global, blind], y_label: accuracy, facet: ratio, facet_scales: free, band: range, y_limits: [0, 1]}
         - {id: reuse, title: Reuse, table: metrics, x: epoch, y: reuse, color: ratio, x_log: true, band: range}
         - {id: conflicts, title: Reuse where the context holds no shortest path of the graph, table: metrics, x: epoch, y: reuse_conflicts, y_label: reuse, color: ratio, x_log: true, band: range, y_limits: [0, 1]}
-        - {id: loss, title: Loss, table: losses, x: epoch, y: [loss, validation_loss], y_label: nats a token, color: ratio, x_log: true, band: range}
+        - {id: loss, title: Loss, table: losses, x: epoch, y: [loss, validation_loss], y_label: nats a token, facet: ratio, facet_scales: free, band: range}
       tables:
         - {title: The data, table: sizes, columns: [ratio, seed, subgraphs, samples, train, test, pairs]}

@@ -355,11 +355,11 @@ stages:
         of fine-tuning is the checkpoint itself. Accuracy is on held-out paths.
       plots:
         - {id: pretraining, title: Pretraining, table: pretraining, x: epoch, y: accuracy, x_lines: "${starts}", band: range, y_limits: [0, 1]}
-        - {id: sft, title: SFT, table: sft, x: epoch, y: accuracy, color: [start, overlap], band: range, y_limits: [0, 1]}
+        - {id: sft, title: SFT, table: sft, x: epoch, y: accuracy, color: overlap, facet: start, band: range, y_limits: [0, 1]}
         - {id: packed, title: SFT of the late checkpoint under fixed packing, table: packed, x: epoch, y: accuracy, color: overlap, band: range, y_limits: [0, 1]}
-        - {id: ppo, title: PPO, table: ppo, x: epoch, y: accuracy, color: [start, overlap], band: range, y_limits: [0, 1]}
-        - {id: sft-hops, title: "SFT of the late checkpoint, by hops", table: sft_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}", hops: {at_least: 3}}, band: range, y_limits: [0, 1]}
-        - {id: ppo-hops, title: "PPO of the late checkpoint, by hops", table: ppo_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], where: {start: "${late}", hops: {at_least: 3}}, band: range, y_limits: [0, 1]}
+        - {id: ppo, title: PPO, table: ppo, x: epoch, y: accuracy, color: overlap, facet: start, band: range, y_limits: [0, 1]}
+        - {id: sft-hops, title: "SFT, by hops", table: sft_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], facet: start, where: {hops: {at_least: 3}}, band: range, y_limits: [0, 1]}
+        - {id: ppo-hops, title: "PPO, by hops", table: ppo_hops, type: bar, x: hops, y: mean, y_label: accuracy, color: [overlap, epoch], facet: start, where: {hops: {at_least: 3}}, band: range, y_limits: [0, 1]}
         - {id: ppo-log-reward, title: "PPO's reward", table: log, x: step, y: reward, color: [start, overlap], band: range}
         - {id: ppo-log-hops, title: "PPO's path length", table: log, x: step, y: hops, color: [start, overlap], band: range}
         - {id: ppo-log-kl, title: "PPO's divergence from the first model", table: log, x: step, y: kl, color: [start, overlap], band: range}
