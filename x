@@ -126,6 +126,7 @@ bench() {
             need_test_python "$root/tests/python/requirements.txt"
             find_python
         fi
+        if [[ $name == training ]]; then cargo_all build --quiet --example peak; fi
         echo "== $name" >&2
         PATH=$tools:$PATH "$tools/python" "$root/benches/$name.py" --waymark "$bin/waymark" "$@" ||
             failed+=("$name")
