@@ -64,6 +64,11 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stati
         Self::OUTPUTS.iter().find(|output| output.path == file)?.fixed_columns()
     }
 
+    /// Why these parameters will not write `file`, though it matches one of [`Kind::OUTPUTS`].
+    fn withholds(&self, _file: &str) -> Option<String> {
+        None
+    }
+
     /// The GPUs that a job needs unless its stage says otherwise.
     fn gpus(&self) -> usize {
         0

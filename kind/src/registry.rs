@@ -18,6 +18,10 @@ pub trait Configured: Send + Sync {
     fn check(&self, inputs: &Wiring) -> Result<(), ParamError>;
     /// See [`Kind::columns`].
     fn columns(&self, file: &str, inputs: &Wiring) -> Option<Vec<String>>;
+    /// See [`Kind::withholds`].
+    fn withholds(&self, _file: &str) -> Option<String> {
+        None
+    }
     /// See [`Kind::gpus`].
     fn gpus(&self) -> usize;
     /// See [`Kind::forecast`].
@@ -46,6 +50,10 @@ impl<K: Kind> Configured for Typed<K> {
 
     fn columns(&self, file: &str, inputs: &Wiring) -> Option<Vec<String>> {
         self.0.columns(file, inputs)
+    }
+
+    fn withholds(&self, file: &str) -> Option<String> {
+        self.0.withholds(file)
     }
 
     fn gpus(&self) -> usize {

@@ -89,6 +89,8 @@ fn a_checkpoint_that_was_not_kept() {
         "{kind: model.generate, inputs: {model: train, prompts: split}, with: {epochs: [3]}}";
     for stage in [
         generate,
+        "{kind: model.generate, inputs: {model: train/epoch-3, prompts: split}}",
+        "{kind: command, inputs: {config: train/epoch-3/config.json}, run: exit}",
         "{kind: model.sft, inputs: {model: train, corpus: split}, with: {epoch: 3}}",
         "{kind: model.ppo, inputs: {model: train, prompts: split, graph: graph}, with: {epoch: 3}}",
     ] {

@@ -114,11 +114,13 @@ impl Expander<'_> {
             let label = |name: &str| {
                 Some(&*more.iter().chain(points).find(|(axis, _)| *axis == name)?.1.label)
             };
-            stage.jobs.start
-                + stage.sweep.number(label).expect("joined axes keep only shared values")
+            let number = stage.sweep.number(label).expect("joined axes keep only shared values");
+            let job = stage.jobs.start + number;
+            let withheld = file.as_ref().and_then(|file| self.jobs[job].configured.withholds(file));
+            withheld.map_or(Ok(job), |why| Err(link.span.fault(why)))
         };
         if over.0.is_empty() {
-            return Ok(Source::Job { job: job_at(&[]), file });
+            return Ok(Source::Job { job: job_at(&[])?, file });
         }
         if link.port.data != waymark_kind::ANY && !stacks(file.as_deref()) {
             let (name, data) = (&link.name, link.port.data);
@@ -126,8 +128,8 @@ impl Expander<'_> {
                 "input `{name}` takes one {data}, and only Parquet tables are gathered into one"
             )));
         }
-        let jobs = (0..over.size()).map(|number| job_at(&over.points(number))).collect();
-        Ok(Source::Gathered { jobs, over: over.clone(), file })
+        let jobs = (0..over.size()).map(|number| job_at(&over.points(number)));
+        Ok(Source::Gathered { jobs: jobs.collect::<Checked<_>>()?, over: over.clone(), file })
     }
 
     /// What can be known of `source` now, checked against the columns that its port needs.

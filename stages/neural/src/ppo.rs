@@ -156,6 +156,10 @@ impl Kind for Ppo {
         check_tuning(self, self.epoch, inputs)
     }
 
+    fn withholds(&self, file: &str) -> Option<String> {
+        crate::Training::of(self).ok()?.keeping_start().withholds(file)
+    }
+
     fn gpus(&self) -> usize {
         self.device.gpus()
     }

@@ -186,6 +186,10 @@ impl Kind for Pretrain {
         corpus::check(inputs, "validation", self.loss == Loss::Answer)
     }
 
+    fn withholds(&self, file: &str) -> Option<String> {
+        Training::of(self).ok()?.withholds(file)
+    }
+
     fn gpus(&self) -> usize {
         self.device.gpus()
     }

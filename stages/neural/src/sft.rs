@@ -82,6 +82,10 @@ impl Kind for Sft {
         corpus::check(inputs, "validation", self.loss == Loss::Answer)
     }
 
+    fn withholds(&self, file: &str) -> Option<String> {
+        crate::Training::of(self).ok()?.keeping_start().withholds(file)
+    }
+
     fn gpus(&self) -> usize {
         self.device.gpus()
     }

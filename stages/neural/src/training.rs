@@ -79,6 +79,21 @@ impl Training {
         self.keep.has(epoch, last) || (self.keeps_start && epoch == 0)
     }
 
+    /// Why `epoch` is not kept, if that is known.
+    fn lacks(&self, epoch: u32) -> Option<String> {
+        let (keep, last) = (serde_json::json!(self.keep), self.epochs);
+        // With `max_steps`, the size of the data decides which epoch is the last.
+        let may_be_last = self.max_steps.is_some() && (1..=last).contains(&epoch);
+        (!self.keeps(epoch, last) && !may_be_last).then(|| {
+            format!("epoch {epoch} is not kept: the model has `epochs: {last}` and `keep: {keep}`")
+        })
+    }
+
+    /// The same for the checkpoint that the output `file` is, or lies in.
+    pub(crate) fn withholds(&self, file: &str) -> Option<String> {
+        self.lacks(file.strip_prefix("epoch-")?.split('/').next()?.parse().ok()?)
+    }
+
     pub(crate) fn check(&self) -> Result<(), ParamError> {
         match &self.keep {
             Keep::Every(0) => Err(ParamError::at(["keep"], "must be at least 1, not 0")),
@@ -102,15 +117,7 @@ pub(crate) fn check_kept(inputs: &Wiring, epoch: u32) -> Result<(), ParamError> 
         (Some(Sft::NAME | Ppo::NAME), Ok(trained)) => trained.keeping_start(),
         _ => return Ok(()),
     };
-    let (keep, last) = (serde_json::json!(trained.keep), trained.epochs);
-    // With `max_steps`, the size of the data decides which epoch is the last.
-    let may_be_last = trained.max_steps.is_some() && (1..=last).contains(&epoch);
-    if trained.keeps(epoch, last) || may_be_last {
-        return Ok(());
-    }
-    Err(ParamError::new(format!(
-        "epoch {epoch} is not kept: the model has `epochs: {last}` and `keep: {keep}`"
-    )))
+    trained.lacks(epoch).map_or(Ok(()), |why| Err(ParamError::new(why)))
 }
 
 /// Checks what both kinds of fine-tuning have: `params` and the `epoch` that they start from.
