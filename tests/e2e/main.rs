@@ -2,6 +2,7 @@
 
 mod archive;
 mod caching;
+mod devices;
 mod docs;
 mod explaining;
 mod failures;

@@ -6,6 +6,7 @@
 mod chat;
 mod config;
 mod corpus;
+mod device;
 mod generate;
 mod load;
 mod ppo;
@@ -25,6 +26,7 @@ mod training;
 pub use chat::ChatTemplate;
 pub use config::Config;
 pub use corpus::{Sample, samples, texts};
+pub use device::Device;
 pub use generate::Generate;
 pub use load::Load;
 pub use ppo::Ppo;
@@ -33,9 +35,7 @@ pub use probe::Probe;
 pub use reward::{Outcome, Reward, judge};
 pub use rope::RopeScaling;
 pub use safetensors::{Element, StoredTensor, WEIGHTS, stored_tensors};
-pub use settings::{
-    Architecture, Device, Keep, Lora, LoraTargets, Loss, Packing, Precision, Schedule,
-};
+pub use settings::{Architecture, Keep, Lora, LoraTargets, Loss, Packing, Precision, Schedule};
 pub use sft::Sft;
 pub use tokenizer::{Tokenizer, read_json};
 pub use train_tokenizer::TrainTokenizer;

@@ -54,22 +54,6 @@ pub enum Schedule {
     Constant,
 }
 
-/// Where to compute.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Device {
-    /// The job's cores.
-    Cpu,
-    /// One NVIDIA GPU.
-    Cuda,
-}
-
-impl Device {
-    pub(crate) fn gpus(self) -> usize {
-        (self == Self::Cuda).into()
-    }
-}
-
 /// The type of the matrix products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
