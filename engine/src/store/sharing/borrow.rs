@@ -122,7 +122,7 @@ impl Store {
     /// Makes sure that `file` of the outputs in `record`, or all of them, is at its
     /// [`place`](Self::place). The record must come from a survey of this store.
     pub fn fetch(&self, record: &Record, file: Option<&str>) -> Result<()> {
-        if !self.is_borrowed(record) {
+        if !self.is_borrowed(record) || self.is_intact(record, file) {
             return Ok(());
         }
         let missing = self.missing(record, file);

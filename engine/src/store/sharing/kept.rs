@@ -78,7 +78,8 @@ impl Store {
         let parse = |(name, size): (String, u64)| {
             let (path, hash) = name.strip_prefix(&folder)?.strip_prefix('/')?.rsplit_once('.')?;
             let info = FileInfo { hash: hash.parse().ok()?, size, executable: false };
-            (is_inside(path) && size <= LARGEST).then(|| (name.clone(), path.to_owned(), info))
+            (is_inside(path) && path.ends_with(".json") && size <= LARGEST)
+                .then(|| (name.clone(), path.to_owned(), info))
         };
         listed.into_iter().flatten().filter_map(parse).collect()
     }
