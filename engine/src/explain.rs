@@ -8,7 +8,7 @@ use waymark_kind::JobSpec;
 
 use crate::key::{Change, Key};
 use crate::plan::{JobId, Plan, Source};
-use crate::run::RunOptions;
+use crate::run::{RunOptions, slurm};
 use crate::store::{Keys, Purpose, Store};
 use crate::survey::{State, Survey};
 
@@ -41,6 +41,8 @@ pub enum Reason {
     Unfinished,
     /// Its last try did not finish, and it goes on from what that saved.
     Resumes,
+    /// Slurm has it, or has ended it, for a run that is gone.
+    Submitted,
     /// It reads this job, which must run first.
     Waits(String),
     /// It has the key of this job, which runs for both.
@@ -63,6 +65,7 @@ impl fmt::Display for Reason {
             }
             Self::Unfinished => write!(f, "its last try did not finish"),
             Self::Resumes => write!(f, "resumes its last try"),
+            Self::Submitted => write!(f, "was submitted to Slurm, and a run takes it over"),
             Self::Waits(job) => write!(f, "waits on {job}"),
             Self::SameAs(job) => write!(f, "same as {job}"),
             Self::Broken(why) => write!(f, "will fail: {why}"),
@@ -159,11 +162,11 @@ fn reasons(
         None if unfinished.is_some() => Vec::new(),
         None => vec![Reason::New],
     };
-    reasons.extend(
-        unfinished
-            .filter(|_| !forced)
-            .map(|saved| if saved { Reason::Resumes } else { Reason::Unfinished }),
-    );
+    reasons.extend(unfinished.filter(|_| !forced).map(|saved| match saved {
+        _ if state.key().is_some_and(|key| slurm::is_submitted(store, key)) => Reason::Submitted,
+        true => Reason::Resumes,
+        false => Reason::Unfinished,
+    }));
     match state {
         State::Waiting { on } if reasons.is_empty() => {
             (Outlook::MayRun, vec![Reason::Waits(plan.jobs[*on].name.clone())])

@@ -28,7 +28,8 @@ const UPLOADS_AT_ONCE: usize = 4;
 /// The remote gets each job that runs, while others go on.
 ///
 /// Jobs and the reaper run as this executable, which must answer `job SPEC` with
-/// [`waymark_kind::serve`] and `reap TOKEN` with [`reap`](crate::reap).
+/// [`waymark_kind::serve`] and `reap TOKEN` with [`reap`](crate::reap). For Slurm it must also
+/// answer `node FOLDER` with [`slurm::serve`](crate::slurm::serve).
 pub fn run(
     plan: &Arc<Plan>,
     store: &Store,

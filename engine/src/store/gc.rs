@@ -58,7 +58,11 @@ impl Store {
         let mut doomed: Vec<_> =
             list(&self.root.join("tmp"))?.into_iter().map(|(_, path)| path).collect();
         let (mut holdings, mut claims) = (self.holdings()?, Vec::new());
-        let (in_use, live) = self.in_use(options, &mut holdings, &mut doomed)?;
+        let (mut in_use, mut live) = self.in_use(options, &mut holdings, &mut doomed)?;
+        // Jobs on a cluster outlive the run that submitted them.
+        let leased = self.leased()?;
+        live |= !leased.is_empty();
+        in_use.extend(leased);
 
         // A run that was killed just after it stored a job left that job's saved state behind.
         for key in in_use.iter().filter(|key| self.work_folder(**key).is_dir()) {

@@ -10,6 +10,7 @@
 //! hashes/                remembered hashes of large files
 //! tmp/                   files on their way in or out
 //! lock                   shared by runs for moments; `gc` holds it alone
+//! only-host              where locks are not shared between hosts, the one that may write
 //! ```
 //!
 //! Everything arrives by rename, objects before their record, and every lock is an `flock` that
@@ -118,7 +119,8 @@ impl Store {
             let _ = File::create_new(self.root.join(".gitignore"))
                 .and_then(|mut file| file.write_all(b"*\n"));
         }
-        FOLDERS.iter().try_for_each(|name| make_folder(&self.root.join(name)))
+        FOLDERS.iter().try_for_each(|name| make_folder(&self.root.join(name)))?;
+        Ok(self.check_host()?)
     }
 
     /// Keeps `gc` out, so that what is found can be pinned before it is lost.
