@@ -118,3 +118,31 @@ fn without_generation_tags(source: &str) -> String {
     };
     source.split_inclusive("{%").map(plain).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn template(source: &str) -> ChatTemplate {
+        ChatTemplate::new(source, &[], false).unwrap()
+    }
+
+    #[test]
+    fn the_date_is_fixed_and_a_refusal_keeps_its_words() {
+        let dated = template("{{ strftime_now('%d %b %Y') }}").render(None, "").unwrap();
+        assert_eq!(dated, "26 Jul 2024");
+        let refusal = template("{{ raise_exception('No system role') }}").render(Some("a"), "b");
+        assert!(format!("{:#}", refusal.unwrap_err()).contains("No system role"));
+    }
+
+    #[test]
+    fn the_prompt_is_found_where_the_template_put_it() {
+        let place = |source: &str| {
+            let template = template(source);
+            template.locate(Some("a"), " a\n", &template.render(Some("a"), " a\n").unwrap())
+        };
+        let trimming = "{% for turn in messages %}[{{ turn.content | trim }}]{% endfor %} a";
+        assert_eq!(place(trimming).unwrap(), 4..5);
+        assert!(place("{{ messages[1].content | upper }}").is_err());
+    }
+}

@@ -7,7 +7,7 @@ mod probe;
 mod runtime;
 mod train;
 
-pub use model::{Cache, Decoder};
+pub use model::{Cache, Decoder, Forest, Watcher};
 pub use ppo::{Losses, advantages};
 pub use runtime::{Draw, Placement, generator};
 pub use train::{Batch, Rows, Tokens};

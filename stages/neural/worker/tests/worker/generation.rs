@@ -19,7 +19,7 @@ fn cached_and_batched_decoding_equals_the_plain_loop() {
         let params =
             json!({"architecture": architecture, "epochs": 20, "keep": 20, "packing": "none"});
         let model = lab.train(params);
-        let decoder = Decoder::load(&model.join("epoch-20"), Placement::CPU).unwrap();
+        let decoder = Decoder::load_plain(&model.join("epoch-20"), Placement::CPU).unwrap();
         let plain = |mut tokens: Vec<u32>| {
             let prompt = tokens.len();
             while tokens.len() < prompt + 5 && tokens.last() != Some(&tokenizer.end()) {

@@ -1,10 +1,13 @@
 //! Tests of the tensor stages, on models small enough to train in a moment.
 
+mod forest;
 mod fused;
 mod generation;
+mod loading;
 mod packing;
 mod parity;
 mod ppo;
+mod probing;
 mod resume;
 mod support;
 mod training;

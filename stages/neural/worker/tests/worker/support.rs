@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use tch::Tensor;
 use tempfile::TempDir;
 use waymark_graph::{Edge, Graph};
-use waymark_kind::{Job, Registry, Wiring};
-use waymark_neural::{Loss, Tokenizer};
+use waymark_kind::{Job, Registry, Wire, Wiring};
+use waymark_neural::{Load, Loss, Tokenizer, TrainTokenizer};
 use waymark_table::{Cell, Table};
 use waymark_worker::{Decoder, Tokens};
 
@@ -63,6 +63,16 @@ impl Lab {
         let rows = rows.into_iter().map(|row| row.map(Cell::from).into()).collect();
         let path = self.fresh();
         Table { rows, ..Table::new(columns) }.write(&path).unwrap();
+        path
+    }
+
+    /// A table of JSON objects, which all have the same keys.
+    pub fn records(&self, rows: &[Value]) -> PathBuf {
+        let names = rows[0].as_object().unwrap().keys();
+        let rows =
+            rows.iter().map(|row| names.clone().map(|name| Cell::from(&row[name])).collect());
+        let path = self.fresh();
+        Table { rows: rows.collect(), ..Table::new(names) }.write(&path).unwrap();
         path
     }
 
@@ -150,6 +160,7 @@ impl Lab {
                 // Cargo points this at our libtorch, and Python has its own.
                 .env_remove("LD_LIBRARY_PATH")
                 .env("HF_HUB_OFFLINE", "1")
+                .env("PYTHONDONTWRITEBYTECODE", "1")
                 .stdin(File::open(request).unwrap())
                 .stderr(Stdio::inherit())
                 .output()
@@ -163,6 +174,11 @@ impl Lab {
         Table::read(&job.out().join("generations.parquet"))
     }
 
+    pub fn probe(&self, model: &Path, prompts: &Path, params: Value) -> Result<Table> {
+        let job = self.run("model.probe", params, &[("model", model), ("prompts", prompts)])?;
+        Table::read(&job.out().join("probes.parquet"))
+    }
+
     pub fn tokens(&self, loss: Loss) -> Tokens {
         let tokenizer = Tokenizer::load(&self.tokenizer).unwrap();
         Tokens::encode(&self.corpus, &tokenizer, loss, &self.fresh()).unwrap()
@@ -171,9 +187,11 @@ impl Lab {
 
 pub fn run(kind: &str, params: &Value, job: &Job) -> Result<()> {
     let mut registry = Registry::default();
-    waymark_worker::register(registry.add::<waymark_neural::TrainTokenizer>());
+    waymark_worker::register(registry.add::<TrainTokenizer>().add::<Load>());
     let configured = registry.get(kind).unwrap().configure(params)?;
-    configured.check(&Wiring::default())?;
+    configured.check(&Wiring(
+        job.inputs().keys().map(|port| (port.clone(), Wire::default())).collect(),
+    ))?;
     configured.run(job)
 }
 
@@ -194,6 +212,14 @@ pub fn changed(mut params: Value, changes: Value) -> Value {
 pub fn column(table: &Table, name: &str) -> Vec<Cell> {
     let index = table.column(name).unwrap();
     table.rows.iter().map(|row| row[index].clone()).collect()
+}
+
+/// Each row as a JSON object.
+pub fn records(table: &Table) -> Vec<Value> {
+    let record = |row: &Vec<Cell>| {
+        table.columns.iter().cloned().zip(row.iter().map(Cell::to_json)).collect()
+    };
+    table.rows.iter().map(record).collect()
 }
 
 pub fn texts(table: &Table, name: &str) -> Vec<String> {
