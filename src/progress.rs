@@ -181,6 +181,10 @@ impl Observer for Reporter {
         }
     }
 
+    fn note(&self, message: &str) {
+        self.line(message);
+    }
+
     fn warning(&self, message: &str) {
         self.line(&format!("warning: {message}"));
     }

@@ -101,6 +101,8 @@ pub trait Observer: Send + Sync {
     fn waiting(&self, job: &str) {}
     /// The job has its ending.
     fn finished(&self, job: &str, ending: &Ending) {}
+    /// News that is no fault, such as a long transfer.
+    fn note(&self, message: &str) {}
     /// Something that the user should know.
     fn warning(&self, message: &str) {}
 }

@@ -57,7 +57,8 @@ impl Store {
         Ok(entries.iter().filter_map(|(name, _)| name.parse().ok()).collect())
     }
 
-    /// The keys of the jobs that are queued or running on a cluster, and of all that they read.
+    /// The keys of the jobs that are on a cluster, or whose outputs from there wait for a run to
+    /// take them in, and of all that they read.
     pub(crate) fn leased(&self) -> Result<Vec<Key>> {
         let mut keys = Vec::new();
         for lease in self.begun()?.into_iter().flat_map(|key| self.leases(key)) {

@@ -57,7 +57,7 @@ fn neither_gc_nor_a_local_run_harms_or_repeats_the_jobs_of_a_killed_driver() {
     local.signal(Signal::INT).exits(130);
     lab.write("go-1", "");
     lab.reach(&["COMPLETED", "RUNNING"]);
-    lab.waymark("gc @").exits(0);
+    lab.waymark("gc @ --forget-after 0s").exits(0);
 
     // Two at once, of which one cannot even ask Slurm.
     let mut blind = lab.connect(lab.command("run @ --json"));
@@ -140,13 +140,12 @@ fn a_run_outlasts_an_outage_and_needs_no_memory_of_slurm_to_say_what_happened() 
     );
 
     // Two jobs end with no driver, and Slurm forgets them and gives their numbers to others.
-    let driver = lab.drive("a[n=2] greedy --sbatch=--hold");
+    let driver = lab.drive("a[n=2] greedy");
     driver.hear("queue greedy");
     driver.hear("queue a[n=2]");
     driver.signal(Signal::KILL);
     lab.write("go-2", "");
-    let held = lab.submitted().into_iter().filter(|job| job.state == "PENDING");
-    held.for_each(|job| drop(lab.slurm(&format!("scontrol release {}", job.id))));
+    lab.write("eat", "");
     assert!(super::within_reason(|| lab.slurm("squeue --noheader").is_empty()));
     lab.cluster("halt", &[]).exits(0);
     lab.cluster("resume", &["-c"]).exits(0);

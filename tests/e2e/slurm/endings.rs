@@ -6,7 +6,7 @@ use super::running::GPUS;
 use super::{Lab, gated};
 use crate::project::{Project, eventually};
 
-pub const GREEDY: &str = r#"{kind: command, resources: {memory: "${memory}"}, run: 'x=$(head -c 90000000 /dev/zero | tr "\0" x); test -e "$HERE/go" || sleep 600'}"#;
+pub const GREEDY: &str = r#"{kind: command, resources: {memory: "${memory}"}, run: 'until test -e "$HERE/eat"; do sleep 0.2; done; x=$(head -c 90000000 /dev/zero | tr "\0" x); sleep 600'}"#;
 
 #[test]
 #[ignore = "needs WAYMARK_SLURM"]
@@ -21,6 +21,7 @@ stages:
   unwanted: {{kind: command, run: sleep 600}}
 "#
     ));
+    lab.write("eat", "");
     let driver = lab.drive("--keep-going");
     lab.wait_for("started");
     driver.hear("start unwanted");

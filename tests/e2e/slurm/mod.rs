@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use crate::project::{Output, Project, REPOSITORY};
 
@@ -194,7 +194,11 @@ impl Driver {
 
     #[track_caller]
     fn hear(&self, words: &str) {
-        assert!(within_reason(|| self.said().contains(words)), "no {words:?} in\n{}", self.said());
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
+        let ended =
+            || waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap().is_some();
+        within_reason(|| ended() || self.said().contains(words));
+        assert!(self.said().contains(words), "no {words:?} in\n{}", self.said());
     }
 
     #[track_caller]

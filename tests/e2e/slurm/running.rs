@@ -79,13 +79,17 @@ stages:
   warns: {kind: graph.load, inputs: {file: {path: edges.txt}}, resources: {local: false}}
 "#,
     );
-    lab.write("edges.txt", "a b\n# c\nb c\n#c d\n");
+    lab.write("edges.txt", "ash birch\nbirch Ash\n");
     // Slurm and the shell each have their own use for some of these characters.
     let store = "--store it's-100%j";
     let mut run =
         lab.command(&format!("{} {store} --partition short --sbatch --nice=7", super::ON_SLURM));
     run.env("TOKEN", "exported");
-    lab.spawn(run).finish().exits(0).says("start big").says("warning: warns: read as a comment");
+    lab.spawn(run)
+        .finish()
+        .exits(0)
+        .says("start big")
+        .says("warning: warns: \"Ash\" and \"ash\" look alike");
 
     let said = ["big", "plain", "stays"].map(|job| lab.read(&format!("results/demo/{job}/f")));
     assert_eq!(
@@ -112,7 +116,7 @@ fn the_cap_holds_across_a_killed_driver_and_one_question_covers_all_jobs() {
     let lab = Lab::new(&gated("[1, 2, 3, 4, 5, 6, 7, 8]", ""));
     lab.intercept("squeue", r#"echo "$*" >> "$HERE/questions"; exec "$real" "$@""#);
     let count = r#"squeue -h --states=PD,R,CG -p main -o %Z | grep -cF "$HERE" >> "$HERE/queued""#;
-    lab.intercept("sbatch", &format!(r#""$real" "$@" || exit; PATH=${{PATH#*:}}; {count}; true"#));
+    lab.intercept("sbatch", &format!(r#""$real" "$@" || exit; PATH=${{PATH#*:}}; case "$*" in *--parsable*) {count};; esac; true"#));
     let (driver, start) = (lab.drive("--max-queued 6"), Instant::now());
     (1..=6).for_each(|number| lab.started(number, 1));
     let asked = || lab.read("questions").lines().count();

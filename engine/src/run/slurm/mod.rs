@@ -24,6 +24,7 @@ use std::time::{Duration, Instant};
 use client::{Client, Trouble};
 pub use node::serve;
 use queue::{Queue, Status};
+use submission::Outcome;
 pub(super) use submission::Submission;
 
 use super::{Observer, RunOptions, locked};
@@ -177,6 +178,7 @@ impl Cluster {
             let order = left.order().ok().filter(|order| order.manifest == plan.manifest.path)?;
             match self.queue.status(&left.token, &order, since, true) {
                 Status::Listed(row) if !row.is_over() => Some((order.launch.job, row.id)),
+                _ if matches!(left.outcome(), Some(Outcome::Done(_))) => None,
                 Status::Listed(_) | Status::Absent => {
                     left.release();
                     None

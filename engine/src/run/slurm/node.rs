@@ -62,7 +62,8 @@ pub fn serve(folder: &Path, stop: Arc<AtomicBool>) -> Result<bool> {
         Err(why) => Some(Outcome::Failed(format!("{why:#}"))),
     };
     let written = outcome.as_ref().map(|outcome| submission.set_outcome(outcome)).transpose();
-    if outcome.is_some() || submission.is_withdrawn() {
+    // Outputs keep their lease until a run has taken them in.
+    if matches!(outcome, Some(Outcome::Failed(_))) || submission.is_withdrawn() {
         submission.release();
     }
     submission.tell(&Note::Leaving);

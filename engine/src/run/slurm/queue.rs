@@ -115,7 +115,7 @@ impl Queue {
                 (Err(why), true) => self.observer.warning(&format!(
                     "cannot reach Slurm ({why}); jobs that it has go on, and the run keeps trying"
                 )),
-                (Ok(_), false) => self.observer.warning("Slurm answers again"),
+                (Ok(_), false) => self.observer.note("Slurm answers again"),
                 _ => {}
             }
             *last = Some(Listing { asked, answered: Instant::now(), rows: rows.ok() });

@@ -3,7 +3,7 @@
 //! ```text
 //! order.json    from the driver: what to run. It is on disk before Slurm hears of the job
 //! job.sh        from the driver: what Slurm runs
-//! lease         from the driver: the keys that `gc` must keep. It goes when the job ends
+//! lease         from the driver: the keys that `gc` must keep
 //! probe.lock    locked by the driver, so that the node can tell whether it sees that lock
 //! withdrawn     from a driver: the job is not wanted. The node stops even if `scancel` fails
 //! notes         from the node: one line for each start, warning and report of progress

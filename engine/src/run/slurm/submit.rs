@@ -57,14 +57,14 @@ impl Scheduler {
         drop(probe);
         match (followed, trouble) {
             (None, _) => Ok(Tried::Cancelled),
-            (Some(Followed { seen: false, .. }), Some(trouble)) => {
+            (Some(Followed { seen: false, .. }), Some(Trouble::Unreachable(why))) => {
                 submission.retire()?;
-                match trouble {
-                    Trouble::Unreachable(why) => {
-                        self.again(job, &format!("was not submitted ({why})"))
-                    }
-                    why => bail!("Slurm refused it ({request}): {why}"),
-                }
+                self.again(job, &format!("was not submitted ({why})"))
+            }
+            // Slurm lists some of the jobs that it refuses, as failed.
+            (Some(Followed { started: false, .. }), Some(Trouble::Refused(why))) => {
+                submission.retire()?;
+                bail!("Slurm refused it ({request}): {why}")
             }
             (Some(followed), _) => self.collect(workspace, &submission, &order, job, &followed),
         }
