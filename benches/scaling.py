@@ -92,7 +92,7 @@ def main() -> None:
     parts = {"data": data, "memory": memory}
     parser = options(__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--paths", type=positive, default=30_000, help="in the smaller corpus")
+    parser.add_argument("--paths", type=positive, default=20_000, help="in the smaller corpus")
     parser.add_argument("--micro-batches", type=positive, nargs="+", default=[2, 8, 32])
     parser.add_argument("--threads", type=positive, default=CORES, help="for `memory`")
     args = parser.parse_args()

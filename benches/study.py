@@ -107,7 +107,7 @@ def with_script(args: Namespace) -> Outcome:
 
 
 def main() -> None:
-    parser = options(__doc__)
+    parser = options(__doc__, repeats=3)
     parser.add_argument("--epochs", type=positive, default=2, help="the shipped studies have 40")
     args = parser.parse_args()
 

@@ -145,7 +145,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--threads", type=positive, default=CORES)
     parser.add_argument("--sizes", nargs="+", choices=list(MODELS), default=list(MODELS))
-    parser.add_argument("--steps", type=positive, default=80, help="timed at the default size")
+    parser.add_argument("--steps", type=positive, default=50, help="timed at the default size")
     parser.add_argument("--paper-steps", type=positive, default=2, help="timed at the paper size")
     parser.add_argument("--peak", type=Path, help="the example `peak`; by default, beside waymark")
     args = parser.parse_args()
