@@ -189,8 +189,7 @@ impl Stores {
             return Err(UsageError("the remote and the store must be two folders".into()).into());
         }
         let read_only = self.remote_read_only || waymark_remote::is_on("WAYMARK_REMOTE_READ_ONLY")?;
-        let warn = |message: &str| say(&format!("warning: {message}"));
-        Ok(store.with_remote(remote, read_only, Arc::new(warn)))
+        Ok(store.with_remote(remote, read_only, Arc::new(crate::commands::share::Plain)))
     }
 }
 

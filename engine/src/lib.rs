@@ -38,7 +38,7 @@ pub use schema::manifest_schema;
 pub use share::{Export, Import, Imported, Packed, Transferred, pull, push, run};
 pub use store::{
     Access, Collected, GcOptions, Provenance, Record, Remote, RemoteStatus, RunEntry, Store,
-    Verified, Warn,
+    Verified,
 };
 pub use survey::{State, Survey};
 

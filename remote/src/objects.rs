@@ -21,6 +21,9 @@ const MOST_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 4;
 /// How long a remote has for its first answer. One that is not there must not hold up a run.
 const FIRST_ANSWER: Duration = Duration::from_secs(5);
+/// How long a write may take, besides the time for its bytes at [`SLOWEST`] a second.
+const ANY_ANSWER: u64 = 30;
+const SLOWEST: u64 = 32 << 10;
 
 pub struct Clients {
     pub reader: Arc<dyn ObjectStore>,
@@ -113,10 +116,10 @@ impl Remote for Objects {
         if size <= PART {
             let mut bytes = Vec::with_capacity(size as usize);
             from.read_to_end(&mut bytes)?;
-            return wait(clients.writer.put(&path, bytes.into())).map(drop).map_err(brief);
+            return sending(size, clients.writer.put(&path, bytes.into())).map(drop);
         }
         let _alone = self.in_parts.lock();
-        let mut upload = wait(clients.writer.put_multipart(&path)).map_err(brief)?;
+        let mut upload = sending(0, clients.writer.put_multipart(&path))?;
         let sent = send_parts(&mut *upload, from, PART.max(size.div_ceil(MOST_PARTS)));
         if sent.is_err() {
             // If this fails too, the parts stay unseen until the bucket's own rules remove them.
@@ -138,18 +141,25 @@ impl Remote for Objects {
 }
 
 fn send_parts(upload: &mut dyn MultipartUpload, from: &mut dyn Read, part: u64) -> Result<()> {
-    let mut sending = JoinSet::new();
+    let mut parts = JoinSet::new();
     loop {
         let mut bytes = Vec::with_capacity(part as usize);
         let ended = from.take(part).read_to_end(&mut bytes)? == 0;
-        while sending.len() >= if ended { 1 } else { PARTS_AT_ONCE } {
-            wait(sending.join_next()).transpose()?.transpose().map_err(brief)?;
+        while parts.len() >= if ended { 1 } else { PARTS_AT_ONCE } {
+            wait(parts.join_next()).transpose()?.transpose().map_err(brief)?;
         }
         if ended {
             return wait(upload.complete()).map(drop).map_err(brief);
         }
-        wait(async { drop(sending.spawn(upload.put_part(bytes.into()))) });
+        wait(async { drop(parts.spawn(upload.put_part(bytes.into()))) });
     }
+}
+
+/// What a `request` that carries `size` bytes gives, unless the server falls silent.
+fn sending<T>(size: u64, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+    let limit = Duration::from_secs(ANY_ANSWER + size / SLOWEST);
+    let answer = wait(async { tokio::time::timeout(limit, request).await }).ok();
+    answer.with_context(|| format!("no answer in {limit:?}"))?.map_err(brief)
 }
 
 fn wait<T>(work: impl Future<Output = T>) -> T {

@@ -19,7 +19,7 @@ pub use transfer::{Transferred, pull, push};
 use crate::key::Key;
 use crate::plan::Plan;
 use crate::run::{Observer, RunOptions, Summary};
-use crate::store::{Purpose, Sent, Store, Warn};
+use crate::store::{Purpose, Sent, Store};
 use crate::survey::State;
 
 const UPLOADS_AT_ONCE: usize = 4;
@@ -36,9 +36,7 @@ pub fn run(
     options: &RunOptions,
     observer: Arc<dyn Observer>,
 ) -> Result<Summary> {
-    let listener = observer.clone();
-    let warn: Warn = Arc::new(move |message| listener.warning(message));
-    let store = &store.used_to(Purpose::Run, Some(warn.clone()), options.cancel.clone());
+    let store = &store.used_to(Purpose::Run, Some(observer.clone()), options.cancel.clone());
     if !store.can_upload() {
         return passes(plan, store, options, &observer);
     }
@@ -49,16 +47,18 @@ pub fn run(
         store.announce_to(Some(queue));
         let _closing = Closing(store);
         for _ in 0..UPLOADS_AT_ONCE {
-            scope.spawn(|| unsent.fetch_add(upload(store, &keys, &warn), Ordering::Relaxed));
+            scope.spawn(|| unsent.fetch_add(upload(store, &keys, &*observer), Ordering::Relaxed));
         }
         passes(plan, store, options, &observer)
     });
     // What was paid for counts even if its job failed.
     if let Err(why) = store.kinds_used().into_iter().try_for_each(|kind| store.send_kept(kind)) {
-        warn(&format!("{why:#}"));
+        observer.warning(&format!("{why:#}"));
     }
     if unsent.into_inner() > 0 && options.cancel.load(Ordering::Relaxed) {
-        warn("not every job that ran has reached the remote; `waymark push` sends the rest");
+        observer.warning(
+            "not every job that ran has reached the remote; `waymark push` sends the rest",
+        );
     }
     summary
 }
@@ -73,12 +73,12 @@ impl Drop for Closing<'_> {
 }
 
 /// Sends jobs until the queue ends, and gives how many the remote did not take.
-fn upload(store: &Store, keys: &Mutex<Receiver<Key>>, warn: &Warn) -> usize {
+fn upload(store: &Store, keys: &Mutex<Receiver<Key>>, observer: &dyn Observer) -> usize {
     let next = || keys.lock().ok()?.recv().ok();
     let refused = |key: &Key| match store.send(*key, false) {
         Ok(sent) => sent == Sent::Refused,
         Err(why) => {
-            warn(&format!("{why:#}"));
+            observer.warning(&format!("{why:#}"));
             true
         }
     };

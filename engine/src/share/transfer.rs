@@ -100,10 +100,12 @@ pub fn pull(plan: &Plan, store: &Store, targets: &[String]) -> Result<Transferre
 
 /// Here a remote that cannot be used is an error at the end, and not a warning.
 fn quietly(store: &Store, purpose: Purpose) -> Result<Store, UsageError> {
-    match store.remote() {
-        Some(_) => Ok(store.used_to(purpose, Some(Arc::new(|_| {})), Arc::default())),
-        None => Err(UsageError("name a remote with --remote or WAYMARK_REMOTE".to_owned())),
+    if store.remote().is_none() {
+        return Err(UsageError("name a remote with --remote or WAYMARK_REMOTE".to_owned()));
     }
+    let store = store.used_to(purpose, None, Arc::default());
+    store.hush();
+    Ok(store)
 }
 
 fn kinds(plan: &Plan, jobs: &[JobId]) -> BTreeSet<&'static str> {

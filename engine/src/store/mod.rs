@@ -41,7 +41,7 @@ pub(crate) use lock::Lock;
 pub(crate) use record::Presence;
 pub use record::{Provenance, Record};
 pub(crate) use roots::Pins;
-pub use sharing::{Access, Remote, RemoteStatus, Warn};
+pub use sharing::{Access, Remote, RemoteStatus};
 pub(crate) use sharing::{Entry, Lost, Origin, Purpose, Sent, is_bulky, is_inside, secrets};
 pub use verify::Verified;
 pub(crate) use work::Workspace;

@@ -137,7 +137,8 @@ fn an_upload_to_s3_that_is_cut_halfway_leaves_no_record_and_push_completes_it() 
 
     // One broken connection is only a part sent again.
     let (flaky, proxy) = bucket.through(Way::Up, 10_000_000, false);
-    flaky.waymark(&first, &format!("push @ {job}")).exits(0);
+    let output = flaky.waymark(&first, &format!("push @ {job}")).exits(0);
+    output.says("send  train[seed=0]/model.safetensors, 19.1 MiB");
     assert!(proxy.has_cut());
     bucket.waymark(&second, &format!("pull @ {job}")).exits(0);
     assert!(checkpoint(&second) == checkpoint(&first));

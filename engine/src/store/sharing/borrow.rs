@@ -153,6 +153,7 @@ impl Store {
         let _alone = (info.size >= WORTH_A_LOCK).then(|| Lock::exclusive(&lock)).transpose()?;
         let mut got = Got::Whole;
         if !self.is_intact(record, Some(name)) {
+            link.mention("fetch", &record.provenance.job, name, info);
             self.receive(record, name, |file: &mut File| {
                 got = link.download(&file_name(info.hash), info, file)?;
                 Ok(got == Got::Whole)

@@ -55,6 +55,7 @@ impl Store {
             if absent.iter().any(|(own, _)| *own == name) || (!replace && there(info)) {
                 continue;
             }
+            link.mention("send", &record.provenance.job, name, info);
             let sent = File::open(self.place(record, Some(name)))
                 .and_then(|mut file| link.upload(&file_name(info.hash), info, &mut file))
                 .with_context(|| format!("cannot send `{name}` of {}", record.provenance.job))?;

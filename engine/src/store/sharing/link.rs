@@ -9,15 +9,18 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 use anyhow::{Result, bail};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::{Entry, Remote, Warn, locked, secrets};
+use super::{Entry, Remote, locked, secrets};
 use crate::content::{Checked, Digest, FileInfo};
 use crate::key::Key;
+use crate::run::Observer;
 
 /// The version of a remote's layout.
 const FORMAT: u32 = 1;
 /// Comes before the version, so that a store is not taken for a remote.
 const FORMAT_WORDS: &str = "waymark remote ";
 const LARGEST_RECORD: u64 = 256 << 20;
+/// A smaller file is copied before anyone wonders what is going on.
+const WORTH_A_NOTE: u64 = 16 << 20;
 const REQUESTS_AT_ONCE: usize = 16;
 
 /// What can be done with a remote.
@@ -75,7 +78,7 @@ pub(super) enum Got {
 pub(super) struct Link {
     pub remote: Arc<dyn Remote>,
     pub read_only: bool,
-    pub warn: Warn,
+    pub observer: Arc<dyn Observer>,
     cancel: Arc<AtomicBool>,
     /// Whether the remote has its `format` file, once that has been asked.
     formatted: OnceLock<bool>,
@@ -98,13 +101,13 @@ impl Link {
     pub fn new(
         remote: Arc<dyn Remote>,
         read_only: bool,
-        warn: Warn,
+        observer: Arc<dyn Observer>,
         cancel: Arc<AtomicBool>,
     ) -> Self {
         Self {
             remote,
             read_only,
-            warn,
+            observer,
             cancel,
             formatted: OnceLock::new(),
             first_write: Once::new(),
@@ -190,7 +193,7 @@ impl Link {
         self.warned.call_once(|| {
             let later = if self.read_only { "" } else { ", and `waymark push` sends it later" };
             let trouble = self.trouble().unwrap_or_default();
-            (self.warn)(&format!("{trouble}; the work goes on locally{later}"));
+            self.observer.warning(&format!("{trouble}; the work goes on locally{later}"));
         });
         None
     }
@@ -224,10 +227,22 @@ impl Link {
         Some(entry)
     }
 
+    pub fn hush(&self) {
+        self.warned.call_once(|| {});
+    }
+
+    /// Says that the file `name` of `job` is about to be copied, if that may take a while.
+    pub fn mention(&self, verb: &str, job: &str, name: &str, info: &FileInfo) {
+        if info.size >= WORTH_A_NOTE && self.is_up() {
+            self.observer
+                .note(&format!("{verb:5} {job}/{name}, {}", bytesize::ByteSize(info.size)));
+        }
+    }
+
     /// Says that something in the remote is damaged, unless there has been a warning already.
     pub fn complain(&self, what: &str) {
         let name = self.remote.name();
-        self.warned.call_once(|| (self.warn)(&format!("in the remote {name}, {what}")));
+        self.warned.call_once(|| self.observer.warning(&format!("in the remote {name}, {what}")));
     }
 
     /// Copies the file `name`, which should be as `info` says. An error is one of `to`.

@@ -35,6 +35,7 @@ pub use link::{Access, RemoteStatus};
 use super::Store;
 use crate::content::Digest;
 use crate::key::Key;
+use crate::run::Observer;
 
 /// A place that keeps files by name, such as a bucket. Nothing that it gives is trusted.
 ///
@@ -62,9 +63,6 @@ pub trait Remote: Send + Sync {
     /// The name and size of each file below `folder`.
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>>;
 }
-
-/// Hears what the user should know of a remote.
-pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Why a store is being asked, which decides how much a look-up does for a job that lacks files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -103,8 +101,14 @@ impl fmt::Debug for Sharing {
 
 impl Store {
     /// The store, backed by `remote`. Nothing is asked of that until the store lacks something.
-    pub fn with_remote(self, remote: Arc<dyn Remote>, read_only: bool, warn: Warn) -> Self {
-        let link = Some(Link::new(remote, read_only, warn, Arc::default()));
+    /// Outside a run, `observer` hears its warnings and notes.
+    pub fn with_remote(
+        self,
+        remote: Arc<dyn Remote>,
+        read_only: bool,
+        observer: Arc<dyn Observer>,
+    ) -> Self {
+        let link = Some(Link::new(remote, read_only, observer, Arc::default()));
         Self { sharing: Arc::new(Sharing { link, ..Sharing::default() }), ..self }
     }
 
@@ -117,12 +121,12 @@ impl Store {
     pub(crate) fn used_to(
         &self,
         purpose: Purpose,
-        warn: Option<Warn>,
+        observer: Option<Arc<dyn Observer>>,
         cancel: Arc<AtomicBool>,
     ) -> Self {
         let link = self.sharing.link.as_ref().map(|link| {
-            let warn = warn.unwrap_or_else(|| link.warn.clone());
-            Link::new(link.remote.clone(), link.read_only, warn, cancel)
+            let observer = observer.unwrap_or_else(|| link.observer.clone());
+            Link::new(link.remote.clone(), link.read_only, observer, cancel)
         });
         let sharing = Arc::new(Sharing { purpose, link, ..Sharing::default() });
         Self { root: self.root.clone(), sharing }
@@ -134,6 +138,11 @@ impl Store {
 
     pub(crate) fn can_upload(&self) -> bool {
         self.sharing.link.as_ref().is_some_and(|link| !link.read_only)
+    }
+
+    /// From now on, the caller reports [`remote_trouble`](Self::remote_trouble) itself.
+    pub(crate) fn hush(&self) {
+        self.sharing.link.iter().for_each(Link::hush);
     }
 
     /// Why the remote was given up, for reading or for writing.
