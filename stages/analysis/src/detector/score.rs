@@ -43,7 +43,7 @@ impl Apply {
         }
         let find = |set: &String| {
             all.get_key_value(set).ok_or_else(|| {
-                let hint = suggestion(set, &all.keys().collect::<Vec<_>>());
+                let hint = suggestion(set, all.keys());
                 ParamError::at(["sets"], format!("the detector has no set `{set}`; {hint}"))
             })
         };

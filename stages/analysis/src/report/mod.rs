@@ -51,11 +51,15 @@ pub struct Report {
     #[serde(default)]
     plots: Vec<Plot>,
     /// Texts whose spans are shaded by a weight, such as prompts by attention.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    examples: Vec<Examples>,
+    #[serde(skip_serializing_if = "no_examples")]
+    examples: Option<Vec<Examples>>,
     /// The tables, in order.
     #[serde(default)]
     tables: Vec<Listing>,
+}
+
+fn no_examples(examples: &Option<Vec<Examples>>) -> bool {
+    examples.as_ref().is_none_or(Vec::is_empty)
 }
 
 fn default_title() -> String {
@@ -98,7 +102,7 @@ impl Kind for Report {
                 port(listing.table.as_deref()).and_then(|port| listing.check(inputs, port));
             checked.map_err(|error| error.under(index).under("tables"))?;
         }
-        for (index, examples) in self.examples.iter().enumerate() {
+        for (index, examples) in self.examples.iter().flatten().enumerate() {
             let checked =
                 port(examples.table.as_deref()).and_then(|port| examples.check(inputs, port));
             checked.map_err(|error| error.under(index).under("examples"))?;
@@ -138,8 +142,8 @@ impl Run for Report {
             body.extend([Block::Heading("Plots".into()), Block::Figures(figures)]);
         }
 
-        body.extend((!self.examples.is_empty()).then(|| Block::Heading("Examples".into())));
-        for (index, examples) in self.examples.iter().enumerate() {
+        body.extend((!no_examples(&self.examples)).then(|| Block::Heading("Examples".into())));
+        for (index, examples) in self.examples.iter().flatten().enumerate() {
             let place = format!("examples[{index}]");
             let port = port(examples.table.as_deref()).context(place.clone())?;
             let warn = |warning: &str| job.warn(format!("{place}: {warning}"));
