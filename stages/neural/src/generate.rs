@@ -70,7 +70,7 @@ impl Kind for Generate {
     const NAME: &'static str = "model.generate";
     const VERSION: u32 = 1;
     const INPUTS: &'static [Port] = &[
-        Port::new("model", "model", "A training stage's checkpoints, or one Hugging Face folder."),
+        Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),
         Port::new("prompts", TABLE, "The texts to continue.").needs(&["prompt"]),
     ];
     const OUTPUTS: &'static [Output] = &[Output::table(

@@ -106,7 +106,7 @@ impl Kind for Ppo {
     const NAME: &'static str = "model.ppo";
     const VERSION: u32 = 1;
     const INPUTS: &'static [Port] = &[
-        Port::new("model", "model", "A training stage's checkpoints, or one Hugging Face folder."),
+        Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),
         Port::new("prompts", TABLE, "The paths to ask for, as `paths.split` writes them.")
             .needs(&["prompt", "source", "target"]),
         Port::new("graph", GRAPH, "The graph that the paths should follow."),

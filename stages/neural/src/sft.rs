@@ -69,7 +69,7 @@ impl Kind for Sft {
     const NAME: &'static str = "model.sft";
     const VERSION: u32 = 1;
     const INPUTS: &'static [Port] = &[
-        Port::new("model", "model", "A training stage's checkpoints, or one Hugging Face folder."),
+        Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),
         Port::new("corpus", TABLE, "Samples: `prompt` and `answer`, or `text` under `loss: all`."),
         Port::new("validation", TABLE, "Samples whose loss is measured at each checkpoint.")
             .optional(),

@@ -53,9 +53,7 @@ impl Tokenizer {
         }
         let template = folder.join(TEMPLATE);
         if template.exists() {
-            let text = read_to_string(open_text(&template)?);
-            config["chat_template"] =
-                text.with_context(|| format!("cannot read {}", template.display()))?.into();
+            config["chat_template"] = read_to_string(open_text(&template)?)?.into();
         }
         let mut tokenizer = Self::new(inner, config)
             .with_context(|| format!("cannot use the tokenizer in {}", folder.display()))?;
@@ -176,12 +174,10 @@ fn token_of<'a>(config: &'a Value, role: &str) -> Option<&'a str> {
     config[role].as_str().or(config[role]["content"].as_str())
 }
 
-/// Reads a JSON file, which an editor may have given a byte-order mark.
+/// Reads a JSON file, however an editor has saved it.
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     let folder = path.parent().unwrap_or(path);
     ensure!(!folder.is_file(), "{} is a file; name the folder that holds it", folder.display());
-    let cannot_read = || format!("cannot read {}", path.display());
-    let bytes = fs::read(path).with_context(cannot_read)?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    serde_json::from_slice(json).with_context(cannot_read)
+    let text = read_to_string(open_text(path)?)?;
+    serde_json::from_str(&text).with_context(|| format!("cannot read {}", path.display()))
 }

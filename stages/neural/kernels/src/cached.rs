@@ -142,7 +142,7 @@ impl Layer<'_> {
             for kv_head in 0..self.kv_heads {
                 for first in (0..sharing).step_by(16) {
                     match sharing - first {
-                        count @ ..=8 => self.tile::<8, 8>(&mut task, kv_head, first, count, scratch),
+                        count @ ..=8 => self.tile::<8, 6>(&mut task, kv_head, first, count, scratch),
                         count => self.tile::<16, 4>(&mut task, kv_head, first, count.min(16), scratch),
                     }
                 }
@@ -182,7 +182,7 @@ impl Layer<'_> {
         }
 
         let slots = &task.slots[..visible[count - 1] as usize];
-        let room = slots.len().next_multiple_of(KEYS) * LANES;
+        let room = slots.len().next_multiple_of(KEYS).next_multiple_of(4) * LANES;
         scratch.scores.resize(scratch.scores.len().max(room), 0.0);
         let scores = scratch.scores.as_chunks_mut::<LANES>().0;
         for (slots, scores) in slots.chunks(KEYS).zip(scores.as_chunks_mut::<KEYS>().0) {
@@ -198,8 +198,8 @@ impl Layer<'_> {
             }
             *scores = sums;
         }
-        let scores = &mut scores[..slots.len()];
-        softmax(scores, &visible, (size as f32).sqrt().recip());
+        softmax(scores, slots.len(), &visible, (size as f32).sqrt().recip());
+        let scores = &scores[..slots.len()];
 
         for first in (0..count).step_by(4) {
             let places = &places[first..count.min(first + 4)];
@@ -216,7 +216,7 @@ impl Layer<'_> {
             let length = task.slots.len();
             for lane in (0..count).filter(|lane| visible[*lane] as usize == length) {
                 let row = weights[heads[lane] * length..].iter_mut();
-                row.zip(&*scores).for_each(|(weight, lanes)| *weight = lanes[lane]);
+                row.zip(scores).for_each(|(weight, lanes)| *weight = lanes[lane]);
             }
         }
     }
@@ -242,28 +242,42 @@ fn turn(heads: &mut [f32], waves: &[f32]) {
     }
 }
 
-/// Turns each lane of `scale x scores` into probabilities over its `visible` first positions.
+/// Turns each lane of `scale x scores` into probabilities over its `visible` first positions, of
+/// `length`. It overwrites up to three more.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "the loops must unroll into registers")]
-fn softmax<const LANES: usize>(scores: &mut [[f32; LANES]], visible: &[u32; LANES], scale: f32) {
+fn softmax<const LANES: usize>(
+    scores: &mut [[f32; LANES]],
+    length: usize,
+    visible: &[u32; LANES],
+    scale: f32,
+) {
     let (mut top, mut total) = ([f32::NEG_INFINITY; LANES], [0.0; LANES]);
-    // Hiding each row keeps the compiler from making vectors across rows.
-    for (position, lanes) in (0..).zip(&mut *scores) {
-        let lanes = std::hint::black_box(lanes);
-        for lane in 0..LANES {
-            lanes[lane] = if position < visible[lane] { lanes[lane] } else { f32::NEG_INFINITY };
-            top[lane] = if lanes[lane] > top[lane] { lanes[lane] } else { top[lane] };
+    for lane in 0..LANES {
+        for position in visible[lane] as usize..length {
+            scores[position][lane] = f32::NEG_INFINITY;
         }
     }
-    for lanes in &mut *scores {
+    // Hiding each row keeps the compiler from making vectors across rows.
+    for lanes in &scores[..length] {
+        let (top, lanes) = std::hint::black_box((&mut top, lanes));
+        *top = std::array::from_fn(|at| if lanes[at] > top[at] { lanes[at] } else { top[at] });
+    }
+    for lanes in &mut scores[..length] {
         let lanes = std::hint::black_box(lanes);
         for lane in 0..LANES {
-            lanes[lane] = exp((lanes[lane] - top[lane]) * scale);
-            total[lane] += lanes[lane];
+            lanes[lane] -= top[lane];
         }
+    }
+    // Only a flat loop makes vectors of `exp`, and it leaves what is not whole to scalars.
+    for score in scores[..length.next_multiple_of(4)].as_flattened_mut() {
+        *score = exp(*score * scale);
+    }
+    for lanes in &scores[..length] {
+        total = add_scaled(total, 1.0, std::hint::black_box(lanes));
     }
     let inverse = total.map(f32::recip);
-    for lanes in scores {
+    for lanes in &mut scores[..length] {
         let lanes = std::hint::black_box(lanes);
         for lane in 0..LANES {
             lanes[lane] *= inverse[lane];

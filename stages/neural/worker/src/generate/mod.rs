@@ -30,7 +30,7 @@ pub fn run(params: &Generate, job: &Job) -> Result<()> {
     let tokenizer = Tokenizer::load(&checkpoints[0].folder)?;
     let (mut writer, mut done, mut oddities) = (None, 0, Oddities::default());
     for (index, checkpoint) in checkpoints.iter().enumerate() {
-        let decoder = Decoder::load(&checkpoint.folder, placement)?;
+        let decoder = Decoder::load_alone(&checkpoint.folder, placement)?;
         decoder.check_tokenizer(&tokenizer)?;
         let mut first_row = 0;
         for table in batches(path, &[])? {

@@ -5,9 +5,13 @@ use std::iter::zip;
 use anyhow::{Result, ensure};
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
 use crate::model::{Decoder, Forest};
+
+/// Up to this width a product is too small to share among threads, so they share the prompts.
+const NARROW: i64 = 256;
 
 /// A decoder and the rules for choosing its tokens.
 pub struct Sampler<'a> {
@@ -18,6 +22,12 @@ pub struct Sampler<'a> {
     pub temperature: f64,
 }
 
+/// A sampler whose decoder is frozen.
+struct Frozen<'a>(&'a Sampler<'a>);
+
+// SAFETY: a frozen decoder has no adapters, and libtorch lets threads read the same tensors.
+unsafe impl Sync for Frozen<'_> {}
+
 impl Sampler<'_> {
     /// The new tokens of each prompt, which draws from its own generator. No prompt is empty.
     pub fn complete(
@@ -25,6 +35,17 @@ impl Sampler<'_> {
         prompts: &[&[u32]],
         generators: &mut [ChaCha8Rng],
     ) -> Result<Vec<Vec<u32>>> {
+        let share = prompts.len().div_ceil(rayon::current_num_threads()).max(32);
+        if !self.decoder.kernels || self.decoder.config.width > NARROW || share >= prompts.len() {
+            return self.together(prompts, generators);
+        }
+        let frozen = &Frozen(self);
+        let parts = prompts.par_chunks(share).zip(generators.par_chunks_mut(share));
+        let parts = parts.map(move |(prompts, generators)| frozen.0.together(prompts, generators));
+        Ok(parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn together(&self, prompts: &[&[u32]], generators: &mut [ChaCha8Rng]) -> Result<Vec<Vec<u32>>> {
         let _frozen = tch::no_grad_guard();
         let (mut forest, mut hidden) =
             Forest::begin(self.decoder, prompts, self.max_new_tokens - 1, None);

@@ -19,7 +19,7 @@ pub struct Decoder {
     pub(crate) config: Config,
     pub(crate) placement: Placement,
     /// Whether it is frozen and computes with `waymark-kernels`.
-    pub(super) kernels: bool,
+    pub(crate) kernels: bool,
     /// Every weight, under its Hugging Face name. A frozen decoder lists none.
     pub(crate) parameters: Vec<(String, Tensor)>,
     /// The adapters, under the names of the weights that they change.

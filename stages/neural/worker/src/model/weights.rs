@@ -135,6 +135,16 @@ impl Decoder {
         Self::read(folder, Purpose::Inference { kernels }, placement)
     }
 
+    /// The same, for a job that trains nothing. If the kernels do the work, libtorch is left one
+    /// thread, as its idle ones would spin on their cores.
+    pub(crate) fn load_alone(folder: &Path, placement: Placement) -> Result<Self> {
+        let decoder = Self::load(folder, placement)?;
+        if decoder.kernels {
+            tch::set_num_threads(1);
+        }
+        Ok(decoder)
+    }
+
     /// The same, computing with libtorch alone.
     pub fn load_plain(folder: &Path, placement: Placement) -> Result<Self> {
         Self::read(folder, Purpose::Inference { kernels: false }, placement)

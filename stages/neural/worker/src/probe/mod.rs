@@ -38,7 +38,7 @@ pub fn run(params: &Probe, job: &Job) -> Result<()> {
     let folder = last.context("input `model` has no checkpoint")?.folder;
     let tokenizer = Tokenizer::load(&folder)?;
     let encoder = Encoder::new(params, &tokenizer)?;
-    let decoder = Decoder::load(&folder, placement)?;
+    let decoder = Decoder::load_alone(&folder, placement)?;
     decoder.check_tokenizer(&tokenizer)?;
     let depth = depth(params.hidden_layer, decoder.config.layers)?;
     let limit = params.max_prompt_tokens.map_or(i64::MAX, i64::from).min(decoder.config.context);
