@@ -17,6 +17,7 @@ import statistics
 import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -89,7 +90,7 @@ def compare(args: Namespace, study: Study, targets: Targets) -> None:
 
         tried = {batch: with_peer(batch) for batch in (1, args.prompts)}
         batch = min(tried, key=lambda batch: tried[batch].cpu)
-        sides = {
+        sides: dict[str, Callable[[], Cost]] = {
             "start": partial(study.rerun, "one", args.threads),
             "whole": with_waymark,
             "peer": partial(with_peer, batch),

@@ -116,7 +116,10 @@ impl Config {
             Architecture::Qwen3 => 128,
             _ => stored.hidden_size / heads,
         });
-        ensure!(head_size > 0 && head_size % 2 == 0, "`head_dim: {head_size}` is not supported");
+        ensure!(
+            head_size > 0 && head_size.is_multiple_of(2),
+            "`head_dim: {head_size}` is not supported"
+        );
         ensure!(stored.num_hidden_layers > 0, "`num_hidden_layers: 0` is not supported");
         let name = if json["rope_scaling"].is_null() { "rope_parameters" } else { "rope_scaling" };
         let rope = &json[name];
