@@ -1,0 +1,322 @@
+# Why models hallucinate on structured knowledge (Li et al.): shortcut reliance (SSR), semantic
+# alignment (SAS), and a detector built on them.
+#
+# A pretrained model answers questions from triples in its prompt, in several settings: five sets,
+# two other orders of the triples, and a second model. The fragment holds that, the sizes and the
+# data.fetch stages; this file holds the analysis. See docs/hallucination.md.
+study: ssr-sas
+include: fragments/ssr-sas-answers.yaml
+
+params:
+  judge: true                         # whether claims get verdicts
+  enforce: true                       # whether a changed verdict fails the run
+  sets: [metaqa-1, metaqa-2, metaqa-3, cwq, wtq]
+
+profiles:
+  smoke: {judge: false}
+  paper: {enforce: false}
+
+x-effect: &effect {table: tests, value: d, bounds: [d_low, d_high]}
+x-contrast: &contrast {value: difference, bounds: [difference_low, difference_high]}
+x-higher: &higher {<<: *effect, below: 0}
+x-lower: &lower {<<: *effect, above: 0}
+x-gain: &gain {<<: *contrast, table: gains, above: 0}
+x-stable: &stable {table: stability, value: spearman, bounds: [spearman_low, spearman_high], at_least: 0.8}
+
+stages:
+  # Differences are truthful less hallucinated, so the paper's d is below 0 for SSR.
+  tests:
+    kind: stats.compare
+    inputs: {table: score/answers.parquet}
+    with:
+      group: hallucinated
+      values: [ssr, sas, ssr_uniform, ssr_excess, ssr_support, sas_core, sas_all, word_count]
+  tests_by_hit:
+    kind: stats.compare
+    inputs: {table: score/answers.parquet}
+    with: {group: hallucinated_by_hit, values: [ssr, sas]}
+  correlations:
+    kind: stats.correlate
+    inputs: {table: score/answers.parquet}
+    with: {columns: [ssr, sas, ssr_uniform, hallucinated]}
+  quadrants:
+    kind: stats.quadrants
+    inputs: {table: score/answers.parquet}
+    with: {x: ssr, y: sas, values: [hallucinated, hallucinated_by_hit]}
+  heads:
+    kind: stats.compare
+    matrix: {setting: ["${main}"]}
+    inputs: {table: score/heads.parquet}
+    with: {by: [layer, head], group: hallucinated, values: [ssr]}
+
+  # The same questions and triples in three orders.
+  orders:
+    kind: table.join
+    gather: [setting]
+    inputs: {table: score/answers.parquet, rest: score/answers.parquet, all: score/answers.parquet}
+    with:
+      on: [id]
+      how: inner
+      rows: {table: {setting: metaqa-1}, rest: {setting: shuffled-rest}, all: {setting: shuffled-all}}
+      columns: {rest: [ssr], all: [ssr]}
+  stability:
+    kind: stats.correlate
+    inputs: {table: orders}
+    with: {columns: [ssr], against: [rest_ssr, all_ssr]}
+
+  # The paper's "SSR + SAS" detector also has the seven surface features, so here it is `all`.
+  features:
+    kind: table.join
+    inputs:
+      table: score/answers.parquet
+      bertscore: bertscore/scores.parquet
+      divergence: divergence/scores.parquet
+      contradiction: contradiction/scores.parquet
+    with: {on: [id]}
+  detector:
+    kind: detector.train
+    inputs: {table: features}
+    with:
+      label: hallucinated
+      features:
+        surface: [word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
+        ssr: [ssr]
+        sas: [sas]
+        both: [ssr, sas]
+        all: [ssr, sas, word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
+        gold_free: [ssr_gold_free, sas_gold_free, word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
+      baselines: [perplexity, mean_uncertainty, min_uncertainty, -bertscore, divergence, contradiction]
+
+  # Each interval is over the questions of one run. Claims of no figure in the paper are controls.
+  claims:
+    kind: claims
+    gather: [setting]
+    inputs:
+      tests: tests
+      correlations: correlations
+      quadrants: quadrants/contrasts.parquet
+      stability: stability
+      detector: detector/metrics.parquet
+      gains: detector/contrasts.parquet
+    with:
+      judge: "${judge}"
+      enforce: "${enforce}"
+      claims:
+        - id: ssr
+          statement: On MetaQA 1-hop, hallucinated answers have a higher SSR.
+          paper: -0.18
+          <<: *higher
+          where: {setting: metaqa-1, metric: ssr}
+        - id: sas
+          statement: On MetaQA 1-hop, hallucinated answers have a lower SAS.
+          paper: 0.60
+          <<: *lower
+          where: {setting: metaqa-1, metric: sas}
+        - id: ssr-excess
+          statement: Their SSR is also higher once its value under uniform attention is taken off.
+          <<: *higher
+          where: {setting: metaqa-1, metric: ssr_excess}
+        - id: complementary
+          statement: SSR and SAS have a modest negative correlation.
+          paper: -0.26
+          table: correlations
+          where: {setting: metaqa-1, x: ssr, y: sas}
+          value: pearson
+          bounds: [pearson_low, pearson_high]
+          between: [-0.5, 0]
+        - id: safest-quadrant
+          statement: Answers of low SSR and high SAS hallucinate less than the rest.
+          paper: 5.0% against 13.7%
+          <<: *contrast
+          table: quadrants
+          where: {setting: metaqa-1, metric: hallucinated_by_hit, quadrant: Q2, versus: rest}
+          below: 0
+        - id: worst-quadrant
+          statement: Answers of low SSR and low SAS hallucinate more than the rest.
+          paper: 22.2% against 8.3%
+          <<: *contrast
+          table: quadrants
+          where: {setting: metaqa-1, metric: hallucinated_by_hit, quadrant: Q3, versus: rest}
+          above: 0
+        - id: ssr-metaqa-2
+          statement: On MetaQA 2-hop, hallucinated answers have a higher SSR.
+          paper: .793 against .701
+          <<: *higher
+          where: {setting: metaqa-2, metric: ssr}
+        - id: sas-metaqa-2
+          statement: On MetaQA 2-hop, hallucinated answers have a lower SAS.
+          paper: .342 against .395
+          <<: *lower
+          where: {setting: metaqa-2, metric: sas}
+        - id: ssr-metaqa-3
+          statement: On MetaQA 3-hop, hallucinated answers have a higher SSR.
+          paper: .734 against .642
+          <<: *higher
+          where: {setting: metaqa-3, metric: ssr}
+        - id: sas-metaqa-3
+          statement: On MetaQA 3-hop, hallucinated answers have a lower SAS.
+          paper: lower
+          <<: *lower
+          where: {setting: metaqa-3, metric: sas}
+        - id: ssr-cwq
+          statement: On ComplexWebQuestions, hallucinated answers have a higher SSR.
+          paper: .595 against .523
+          <<: *higher
+          where: {setting: cwq, metric: ssr}
+        - id: sas-cwq
+          statement: On ComplexWebQuestions, hallucinated answers have a lower SAS.
+          paper: lower
+          <<: *lower
+          where: {setting: cwq, metric: sas}
+        - id: ssr-wtq
+          statement: On WikiTableQuestions, hallucinated answers have a higher SSR.
+          paper: .563 against .493
+          <<: *higher
+          where: {setting: wtq, metric: ssr}
+        - id: sas-wtq
+          statement: On WikiTableQuestions, hallucinated answers have a lower SAS.
+          paper: .486 against .537
+          <<: *lower
+          where: {setting: wtq, metric: sas}
+        - id: ssr-second-model
+          statement: In a second model, hallucinated answers have a higher SSR.
+          paper: higher
+          <<: *higher
+          where: {setting: second-model, metric: ssr}
+        - id: sas-second-model
+          statement: In a second model, hallucinated answers have a lower SAS.
+          paper: lower
+          <<: *lower
+          where: {setting: second-model, metric: sas}
+        - id: ssr-support
+          statement: Their SSR is higher with the support set in the place of the core.
+          paper: higher
+          <<: *higher
+          where: {setting: metaqa-1, metric: ssr_support}
+        - id: sas-core
+          statement: Their SAS is lower with the core alone as the support set.
+          <<: *lower
+          where: {setting: metaqa-1, metric: sas_core}
+        - id: order-rest
+          statement: SSR keeps its ranks when the triples outside the core are shuffled.
+          paper: highly stable
+          <<: *stable
+          where: {y: rest_ssr}
+        - id: order-all
+          statement: SSR keeps its ranks when the core is shuffled in with them.
+          <<: *stable
+          where: {y: all_ssr}
+        - id: detector
+          statement: The published detector has an AUC of 0.8 or more.
+          paper: 0.834
+          table: detector
+          where: {setting: metaqa-1, score: all}
+          value: auc
+          bounds: [auc_low, auc_high]
+          at_least: 0.8
+        - id: both-over-ssr
+          statement: SSR and SAS together detect better than SSR alone.
+          paper: 0.28, with surface features
+          <<: *gain
+          where: {setting: metaqa-1, score: both, versus: ssr}
+        - id: both-over-sas
+          statement: SSR and SAS together detect better than SAS alone.
+          paper: 0.20, with surface features
+          <<: *gain
+          where: {setting: metaqa-1, score: both, versus: sas}
+        - id: over-surface
+          statement: SSR and SAS add to the surface features.
+          <<: *gain
+          where: {setting: metaqa-1, score: all, versus: surface}
+        - id: gold-free
+          statement: Their gold-free variants add to the surface features.
+          <<: *gain
+          where: {setting: metaqa-1, score: gold_free, versus: surface}
+        - id: over-perplexity
+          statement: The published detector beats perplexity.
+          paper: 0.38
+          <<: *gain
+          where: {setting: metaqa-1, score: all, versus: perplexity}
+        - id: over-mean-uncertainty
+          statement: The published detector beats mean token probability.
+          paper: 0.33
+          <<: *gain
+          where: {setting: metaqa-1, score: all, versus: mean_uncertainty}
+        - id: over-min-uncertainty
+          statement: The published detector beats the greatest token probability.
+          paper: 0.33
+          <<: *gain
+          where: {setting: metaqa-1, score: all, versus: min_uncertainty}
+        - id: over-bertscore
+          statement: The published detector beats BERTScore.
+          paper: 0.20
+          <<: *gain
+          where: {setting: metaqa-1, score: all, versus: -bertscore}
+        - id: over-divergence
+          statement: The published detector beats embedding divergence.
+          paper: 0.14
+          <<: *gain
+          where: {setting: metaqa-1, score: all, versus: divergence}
+        - id: over-contradiction
+          statement: The published detector beats NLI contradiction.
+          paper: 0.26
+          <<: *gain
+          where: {setting: metaqa-1, score: all, versus: contradiction}
+
+  report:
+    kind: report
+    gather: [setting]
+    inputs:
+      claims: claims
+      drawn: context/summary.parquet
+      totals: score/summary.parquet
+      answers: score/answers.parquet
+      examples: score/examples.parquet
+      tests: tests
+      tests_by_hit: tests_by_hit
+      quadrants: quadrants/quadrants.parquet
+      heads: heads
+      orders: orders
+      detector: detector/metrics.parquet
+      roc: detector/roc.parquet
+    with:
+      title: Shortcut reliance and semantic alignment
+      text: >-
+        ${model.repo} answers questions from up to ${triples} triples in its prompt. SSR is the
+        attention on the triples that join the question to its answer, less that on all other tokens.
+        SAS is how near the answer's hidden states are to the supporting triples. An answer is
+        hallucinated if its F1 is below 0.3. Cohen's d is of truthful less hallucinated answers.
+      plots:
+        - &spread {id: ssr, title: SSR (figure 2), type: histogram, table: answers, where: {setting: "${sets}"},
+                   x: ssr, color: hallucinated, facet: setting, facet_scales: free, medians: true}
+        - {<<: *spread, id: sas, title: SAS (figure 2), x: sas}
+        - &points {id: quadrants, title: Quadrants on MetaQA 1-hop (figure 4), type: scatter, table: answers,
+                   where: {setting: metaqa-1}, x: ssr, y: sas, color: hallucinated, medians: true}
+        - {<<: *points, id: uniform, title: SSR against its value under uniform attention,
+           x: ssr_uniform, y: ssr, medians: false}
+        - {id: heads, title: "Cohen's d of each head's SSR", type: heatmap, table: heads,
+           x: head, y: layer, color: d, color_center: 0}
+        - &curves {id: ablations, title: Detectors on held-out answers, type: roc, table: roc,
+                   where: {setting: metaqa-1, score: [surface, ssr, sas, both, all, gold_free]},
+                   x: false_positive_rate, y: true_positive_rate, color: score}
+        - {<<: *curves, id: baselines, title: The published detector and the baselines,
+           where: {setting: metaqa-1, score: {not: [surface, ssr, sas, both, gold_free]}}}
+        - {id: orders, title: SSR after a shuffle of the triples, type: scatter, table: orders,
+           x: ssr, y: [rest_ssr, all_ssr], y_label: ssr after the shuffle}
+      examples:
+        - &shaded {title: Truthful answers, table: examples, where: {setting: metaqa-1, hallucinated: false},
+                   text: triples, weight: attention, mark: core, fields: [question, gold, output, ssr, sas], count: 2}
+        - {<<: *shaded, title: Hallucinated answers, where: {setting: metaqa-1, hallucinated: true}}
+      tables:
+        - {title: Questions drawn and left out, table: drawn,
+           columns: [setting, drawn, unknown_topic, unknown_answer, no_path, prompts, core_cut]}
+        - {title: Answers, table: totals,
+           columns: [setting, too_long, empty, answers, hallucinated, exact_match, f1, hit_at_1, ssr, ssr_uniform, sas]}
+        - &means {title: Truthful (a) against hallucinated (b) answers, table: tests, where: {metric: [ssr, sas]},
+                  columns: [setting, metric, n_a, n_b, mean_a, mean_b, t, p, d, d_low, d_high]}
+        - {<<: *means, title: The same with Hit@1 as the label, table: tests_by_hit}
+        - {<<: *means, title: Variants of the two metrics, where: {setting: metaqa-1}}
+        - {title: Hallucination by quadrant (table 1), table: quadrants, where: {setting: metaqa-1},
+           columns: [metric, quadrant, name, n, mean, mean_low, mean_high]}
+        - {title: Detectors and baselines (tables 3 and 6), table: detector,
+           columns: [setting, score, n, positives, auc, auc_low, auc_high, f1, macro_f1, precision, recall]}
