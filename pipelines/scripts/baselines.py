@@ -12,9 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+# Before pyarrow, which would load the system's C++ library where conda's PyTorch needs its own.
+import torch  # isort: skip
 import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 import transformers
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -59,7 +60,9 @@ def bertscore(spec: dict[str, Any]) -> Scorer:
         return 2 * precision * recall / (precision + recall)
 
     def unpadded(texts: list[str]) -> list[Tensor]:
-        return [states[real] for states, real in zip(*encoder.states(texts), strict=True)]
+        # To RoBERTa, a word with no space before it is another token.
+        spaced = [f" {text}".rstrip() for text in texts]
+        return [states[real] for states, real in zip(*encoder.states(spaced), strict=True)]
 
     def score(questions: list[str], answers: list[str]) -> Tensor:
         return torch.stack(list(map(f1, unpadded(questions), unpadded(answers))))
