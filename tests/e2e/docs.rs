@@ -70,6 +70,8 @@ fn the_tutorial_can_be_followed() {
 fn the_examples_of_the_manifest_and_of_caching_run() {
     follow("docs/manifest.md", None);
     follow("docs/caching.md", None);
+    follow("docs/sharing.md", None);
+    follow("docs/statistics.md", None);
 }
 
 #[test]

@@ -35,6 +35,14 @@ struct Pinned {
     figures: Vec<f64>,
 }
 
+/// A list of fractions stands for its entries.
+fn entries(cell: &Cell) -> &[Cell] {
+    match cell {
+        Cell::List(items) if matches!(items.first(), Some(Cell::Float(_))) => items,
+        other => std::slice::from_ref(other),
+    }
+}
+
 fn pin(outputs: &Path, version: u32, key: Option<String>) -> Pinned {
     let (mut exact, mut figures) = (blake3::Hasher::new(), Vec::new());
     for (name, bytes) in files(outputs) {
@@ -43,7 +51,7 @@ fn pin(outputs: &Path, version: u32, key: Option<String>) -> Pinned {
             let table = Table::read(&outputs.join(name)).unwrap();
             exact.update(table.columns.join(",").as_bytes());
             let mut sum = 0.0;
-            for (cell, place) in table.rows.iter().flatten().zip(1..) {
+            for (cell, place) in table.rows.iter().flatten().flat_map(entries).zip(1..) {
                 match cell {
                     Cell::Float(value) if value.is_finite() => {
                         sum += value * f64::from(1 + place % 7)
@@ -76,7 +84,7 @@ fn a_kind_gives_other_outputs_only_under_another_version() {
         unseen.remove(kind.name);
         let key = row["key"]
             .as_str()
-            .filter(|_| stage["inputs"]["model"].is_null())
+            .filter(|_| ["model", "folder"].iter().all(|port| stage["inputs"][port].is_null()))
             .map(|key| key[..16].to_owned());
         // Without `results/`, `path` gives a report as it is stored.
         let _ = std::fs::remove_dir_all(project.path("results"));
@@ -168,7 +176,7 @@ fn each_parameter_of_each_kind_changes_the_key_unless_it_is_declared_not_to() {
         for name in kind.schema()["properties"].as_object().into_iter().flat_map(|map| map.keys()) {
             base.as_object_mut().unwrap().entry(name).or_insert(Value::Null);
         }
-        let mut pool = json!([true, false, 1, 2, 3, 4, 8, 300, 0.25, 0.1, ";", "edges", [1], [0, 1], ["edges"], ["nodes", "edges"], {"edges": 1}, {"value": "edges"}, {"rank": 2}]);
+        let mut pool = json!([true, false, 1, 2, 3, 4, 8, 300, 0.25, 0.1, ";", "edges", [1], [0, 1], ["edges"], ["nodes", "edges"], {"edges": 1}, {"value": "edges"}, {"rank": 2}, [{"text": "edges", "weight": "edges"}]]);
         let pool = pool.as_array_mut().unwrap();
         strings(kind.schema(), pool);
         let (before, read) = (key(stage, &base).unwrap(), kind.configure(&base).unwrap().params());
