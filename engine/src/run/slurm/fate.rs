@@ -20,7 +20,11 @@ pub(super) enum Fate {
 /// Each cause, with its states and the words of the output that mean it. The first that fits wins:
 /// a kill for memory may be a cancellation too.
 const SIGNS: [(Fate, &[&str], &[&str]); 5] = [
-    (Fate::OutOfMemory, &["OUT_OF_MEMORY"], &["oom-kill event", "oom_kill event", "memory limit"]),
+    (
+        Fate::OutOfMemory,
+        &["OUT_OF_MEMORY"],
+        &["oom-kill event", "oom_kill event", "exceeded memory limit", "exceeded virtual memory"],
+    ),
     (Fate::TimedOut, &["TIMEOUT", "DEADLINE"], &["DUE TO TIME LIMIT"]),
     (Fate::Preempted, &["PREEMPTED"], &["DUE TO PREEMPTION", "DUE TO JOB REQUEUE"]),
     (Fate::NodeFailed, &["NODE_FAIL", "BOOT_FAIL"], &["DUE TO NODE FAILURE"]),
@@ -69,7 +73,7 @@ mod tests {
             (Some("OUT_OF_MEMORY"), String::new(), Fate::OutOfMemory),
             (
                 Some("CANCELLED"),
-                cancelled("") + "error: Exceeded job memory limit",
+                cancelled("") + "error: StepId=5.batch exceeded memory limit (9 > 8), being killed",
                 Fate::OutOfMemory,
             ),
             // Cancelled while it waited for its second start.

@@ -156,7 +156,8 @@ impl Watch<'_> {
             self.requeued();
             self.scheduler.observer.queued(self.name(), &format!("Slurm job {id}"));
         }
-        // On a busy cluster, every job waits for a time because nodes are "not available".
+        // On a busy cluster, ordinary jobs wait for nodes "reserved for jobs in higher priority
+        // partitions".
         if STUCK.iter().any(|part| reason.to_lowercase().contains(part))
             && !reason.contains("higher priority")
         {
