@@ -55,7 +55,7 @@ stages:
     gather: [setting]
     inputs: {table: score/answers.parquet, rest: score/answers.parquet, all: score/answers.parquet}
     with:
-      on: [id]
+      "on": [id]
       how: inner
       rows: {table: {setting: metaqa-1}, rest: {setting: shuffled-rest}, all: {setting: shuffled-all}}
       columns: {rest: [ssr], all: [ssr]}
@@ -72,7 +72,7 @@ stages:
       bertscore: bertscore/scores.parquet
       divergence: divergence/scores.parquet
       contradiction: contradiction/scores.parquet
-    with: {on: [id]}
+    with: {"on": [id]}
   detector:
     kind: detector.train
     inputs: {table: features}
