@@ -72,6 +72,7 @@ fn the_examples_of_the_manifest_and_of_caching_run() {
     follow("docs/caching.md", None);
     follow("docs/sharing.md", None);
     follow("docs/statistics.md", None);
+    follow("docs/hallucination.md", None);
 }
 
 #[test]
