@@ -49,6 +49,8 @@ find_python() {
 
 # A test that needs something is marked `#[ignore]`, and has a word for it in its name.
 run_tests() {
+    # A test that starts the command must not reach a remote of yours.
+    unset WAYMARK_REMOTE WAYMARK_REMOTE_READ_ONLY
     local lacking=() skip=() left_out='' ignored lack names name status=0
     build
     find_python
