@@ -35,10 +35,10 @@ struct Pinned {
     figures: Vec<f64>,
 }
 
-/// A list of fractions stands for its entries.
-fn entries(cell: &Cell) -> &[Cell] {
+/// A list of fractions from a model stands for its entries, so that they get the same tolerance.
+fn entries(cell: &Cell, from_model: bool) -> &[Cell] {
     match cell {
-        Cell::List(items) if matches!(items.first(), Some(Cell::Float(_))) => items,
+        Cell::List(items) if from_model && matches!(items.first(), Some(Cell::Float(_))) => items,
         other => std::slice::from_ref(other),
     }
 }
@@ -51,7 +51,8 @@ fn pin(outputs: &Path, version: u32, key: Option<String>) -> Pinned {
             let table = Table::read(&outputs.join(name)).unwrap();
             exact.update(table.columns.join(",").as_bytes());
             let mut sum = 0.0;
-            for (cell, place) in table.rows.iter().flatten().flat_map(entries).zip(1..) {
+            let cells = table.rows.iter().flatten().flat_map(|cell| entries(cell, key.is_none()));
+            for (cell, place) in cells.zip(1..) {
                 match cell {
                     Cell::Float(value) if value.is_finite() => {
                         sum += value * f64::from(1 + place % 7)
@@ -241,7 +242,10 @@ fn python_reads_every_table_as_waymark_does() {
         project.results().into_keys().filter(|name| name.ends_with(".parquet")).collect();
     assert!(tables.len() > 40);
     for name in tables {
-        let target = name.replace("/seed=0/", "[seed=0]/").replace("/seed=1/", "[seed=1]/");
+        let target = match name.split('/').collect::<Vec<_>>()[..] {
+            [stage, point, file] if point.contains('=') => format!("{stage}[{point}]/{file}"),
+            _ => name.clone(),
+        };
         let shown = project.waymark(&format!("show @ {target} --json")).exits(0).rows();
         assert_eq!(read["tables"][&name], json!(shown), "{name}");
     }

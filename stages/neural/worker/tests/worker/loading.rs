@@ -36,7 +36,7 @@ fn rows() -> Vec<Value> {
         let starts = facts.each_ref().map(|fact| prompt.find(fact).unwrap());
         let ends = [0, 1, 2].map(|at| starts[at] + facts[at].len());
         json!({
-            "system": (index % 3 > 0).then_some("Count."), "prompt": prompt,
+            "system": (!index.is_multiple_of(3)).then_some("Count."), "prompt": prompt,
             "reply_start": (index > 5).then_some("ans:"),
             "span_starts": starts, "span_ends": ends, "passages": facts,
         })
