@@ -6,15 +6,20 @@ include: fragments/sbm-sweep.yaml
 
 params:
   grid:
-    communities: ["${k.few}", "${k.some}", "${k.many}"]
-    p_in: ["${inside.low}", "${inside.mid}", "${inside.high}"]
-    p_out: ["${between.low}", "${between.mid}", "${between.high}"]
+    communities: &ends ["${k.few}", "${k.many}"]
+    p_in: ["${inside.low}", "${inside.high}"]
+    p_out: &all ["${between.low}", "${between.mid}", "${between.high}"]
 
 profiles:
   smoke:
     seeds: [0]
     nodes: 24
-    grid: {communities: ["${k.few}", "${k.many}"], p_in: ["${inside.high}"], p_out: ["${between.low}", "${between.high}"]}
+    grid: {communities: *ends, p_in: ["${inside.high}"], p_out: ["${between.low}", "${between.high}"]}
+  paper:
+    grid:
+      communities: ["${k.few}", "${k.some}", "${k.many}"]
+      p_in: ["${inside.low}", "${inside.mid}", "${inside.high}"]
+      p_out: *all
 
 stages:
   graph:

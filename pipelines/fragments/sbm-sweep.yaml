@@ -5,7 +5,7 @@ include: small-sbm-paths.yaml
 params:
   k: {few: 2, some: 5, many: 10}      # communities
   inside: {low: 0.1, mid: 0.3, high: 0.6}
-  between: {low: 0.05, mid: 0.1, high: 0.15}
+  between: {low: 0.08, mid: 0.12, high: 0.16}
   marks: [1, 7, "${epochs}"]          # the epochs of table 3
 
 profiles:
