@@ -1,5 +1,6 @@
 //! Waymark's tensor stages, on libtorch. Their parameters are in `waymark-neural`.
 
+mod floats;
 mod generate;
 mod model;
 mod ppo;

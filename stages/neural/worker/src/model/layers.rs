@@ -1,6 +1,5 @@
 //! The small parts of the decoder.
 
-use std::ptr::NonNull;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -10,26 +9,8 @@ use waymark_kernels::{Packed, cached};
 use super::Config;
 use super::lora::Adapter;
 use super::weights::Weights;
+use crate::floats::{floats, floats_mut};
 use crate::runtime::Placement;
-
-/// The elements of a contiguous f32 tensor on the CPU.
-pub fn floats(tensor: &Tensor) -> &[f32] {
-    // SAFETY: the tensor keeps its storage alive, and `start` checks the type and layout.
-    unsafe { std::slice::from_raw_parts(start(tensor), tensor.numel()) }
-}
-
-/// The same, to write to. No other slice of the same storage may be in use.
-pub(super) fn floats_mut(tensor: &mut Tensor) -> &mut [f32] {
-    // SAFETY: as in `floats`.
-    unsafe { std::slice::from_raw_parts_mut(start(tensor), tensor.numel()) }
-}
-
-fn start(tensor: &Tensor) -> *mut f32 {
-    let plain = tensor.kind() == Kind::Float && tensor.device() == Device::Cpu;
-    assert!(plain && tensor.is_contiguous());
-    // An empty tensor, such as an idle expert's, has no storage.
-    NonNull::new(tensor.data_ptr().cast()).unwrap_or(NonNull::dangling()).as_ptr()
-}
 
 enum Matrix {
     Plain(Tensor),

@@ -5,8 +5,9 @@ use std::iter::{repeat_n, zip};
 use tch::{Kind, Tensor};
 use waymark_kernels::cached::{Layer, Run};
 
-use super::layers::{Rotation, floats, floats_mut, waves};
+use super::layers::{Rotation, waves};
 use super::{Config, Decoder};
+use crate::floats::{floats, floats_mut};
 use crate::runtime::Placement;
 
 /// Numbered slots, each of which holds one token's keys and values.

@@ -5,6 +5,7 @@ use waymark_kernels::{Losses, Network, Part, Shape};
 use waymark_neural::Architecture;
 
 use super::Batch;
+use crate::floats::{floats, floats_mut};
 use crate::model::Decoder;
 
 /// The kernels hold the scores of one head whole, and libtorch's attention does not.
@@ -55,14 +56,12 @@ impl Fused {
     pub fn learn(&self, decoder: &Decoder, batches: &[Batch], weights: Losses) -> (Losses, Tensor) {
         let size: usize = decoder.parameters.iter().map(|(_, tensor)| tensor.numel()).sum();
         let mut gradient = Tensor::zeros(size as i64, (Kind::Float, Device::Cpu));
-        // SAFETY: the tensor is new.
-        let values = unsafe { floats_mut(&mut gradient) };
+        let values = floats_mut(&mut gradient);
         (self.network(decoder).learn(&self.parts(batches), weights, values), gradient)
     }
 
     fn network<'a>(&'a self, decoder: &'a Decoder) -> Network<'a> {
-        // SAFETY: weights change only between steps, and a network lasts for less than one.
-        let named = |(name, tensor): &'a (String, _)| (name.as_str(), unsafe { floats(tensor) });
+        let named = |(name, tensor): &'a (String, _)| (name.as_str(), floats(tensor));
         Network::new(&self.shape, &Vec::from_iter(decoder.parameters.iter().map(named)))
     }
 
@@ -94,28 +93,4 @@ impl Fused {
         parts.retain(|part| !part.targets.is_empty());
         parts
     }
-}
-
-fn start(tensor: &Tensor) -> *mut f32 {
-    assert!((tensor.device(), tensor.kind()) == (Device::Cpu, Kind::Float));
-    assert!(tensor.is_contiguous() && tensor.numel() > 0);
-    tensor.data_ptr().cast()
-}
-
-/// The values of an f32 tensor on the CPU.
-///
-/// # Safety
-/// Nothing may write to the tensor while they are borrowed.
-pub unsafe fn floats(tensor: &Tensor) -> &[f32] {
-    // SAFETY: `start` checks the layout.
-    unsafe { std::slice::from_raw_parts(start(tensor), tensor.numel()) }
-}
-
-/// The same, to change.
-///
-/// # Safety
-/// Nothing else may use the tensor's memory while they are borrowed.
-pub unsafe fn floats_mut(tensor: &mut Tensor) -> &mut [f32] {
-    // SAFETY: `start` checks the layout.
-    unsafe { std::slice::from_raw_parts_mut(start(tensor), tensor.numel()) }
 }

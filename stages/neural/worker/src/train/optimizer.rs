@@ -6,7 +6,7 @@ use tch::{Kind, Tensor};
 use waymark_kernels::AdamW as Step;
 use waymark_neural::Schedule;
 
-use super::fused::{floats, floats_mut};
+use crate::floats::{floats, floats_mut};
 
 const EPSILON: f64 = 1e-8;
 
@@ -52,8 +52,7 @@ impl AdamW {
     /// The Euclidean norm of `gradient`.
     pub fn norm(&self, gradient: &Tensor) -> f64 {
         match self.fused {
-            // SAFETY: nothing runs meanwhile.
-            true => waymark_kernels::norm(unsafe { floats(gradient) }),
+            true => waymark_kernels::norm(floats(gradient)),
             false => gradient.dot(gradient).double_value(&[]).sqrt(),
         }
     }
@@ -97,16 +96,13 @@ impl AdamW {
 
     fn fused_step(&mut self, gradient: &Tensor, step: Step) {
         let [mean, square] = &mut self.moments;
-        // SAFETY: these and the parameters are all different tensors, and nothing runs meanwhile.
-        let (gradient, mean, square) =
-            unsafe { (floats(gradient), floats_mut(mean), floats_mut(square)) };
+        let (gradient, mean, square) = (floats(gradient), floats_mut(mean), floats_mut(square));
         let mut end = 0;
         for parameter in &mut self.parameters {
             let step = if parameter.dim() > 1 { step } else { Step { decay: 1.0, ..step } };
             let own = end..end + parameter.numel();
             end = own.end;
-            // SAFETY: as above.
-            let weights = unsafe { floats_mut(parameter) };
+            let weights = floats_mut(parameter);
             step.step(weights, &gradient[own.clone()], &mut mean[own.clone()], &mut square[own]);
         }
     }
