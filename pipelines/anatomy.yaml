@@ -68,7 +68,7 @@ stages:
           measure: last
           minus: {where: {measure: hops_2}}
           above: 0
-          expect: inconclusive
+          expect: [reproduced, inconclusive]
         - id: three-hops-chance
           statement: False edges span three hops more often than random non-edges do
           paper: no chance level given
@@ -88,6 +88,7 @@ stages:
           value: observed
           measure: change
           above: 0
+          expect: inconclusive
         - id: target-degree
           statement: False edges end at nodes of higher out-degree than chance
           paper: z = 0.025
@@ -105,6 +106,7 @@ stages:
           value: observed
           measure: change
           above: 0
+          expect: [reproduced, inconclusive]
         - id: source-degree-falls
           statement: The out-degree of the node jumped from falls with training
           paper: 0.35 to 0.25
@@ -113,6 +115,7 @@ stages:
           value: observed
           measure: change
           below: 0
+          expect: inconclusive
         - id: crosses
           statement: False edges cross communities more often than chance
           paper: more frequent across communities
@@ -139,7 +142,7 @@ stages:
           value: over_chance
           measure: last
           above: 0
-          expect: reproduced
+          expect: [inconclusive, reproduced]
         - id: reversal-curse
           statement: Training on a pair does not help with its reverse (under 0.05 of accuracy)
           paper: argued

@@ -124,12 +124,13 @@ impl Start {
 
 fn diverged(cause: anyhow::Error, plan: &Plan, step: usize, job: &Job) -> anyhow::Error {
     let epoch = plan.epoch(step);
-    let left = match plan.kept().take_while(|kept| *kept < epoch).last() {
+    // A checkpoint from just before this step holds the very weights that failed.
+    let left = match plan.kept().take_while(|kept| plan.last_step(*kept) + 1 < step).last() {
         Some(kept) => {
             let folder = job.resume().join(plan::folder(kept));
             format!("The last good checkpoint is {}", folder.display())
         }
-        None => "No checkpoint had been kept".into(),
+        None => "No good checkpoint had been kept".into(),
     };
     anyhow!("training diverged at step {step}, in epoch {epoch}: {cause}; try a lower `lr`. {left}")
 }
