@@ -5,21 +5,18 @@ study: graph-grid
 include: fragments/sbm-sweep.yaml
 
 params:
-  grid:
-    communities: &ends ["${k.few}", "${k.many}"]
+  grid:                               # its corners
+    communities: ["${k.few}", "${k.many}"]
     p_in: ["${inside.low}", "${inside.high}"]
-    p_out: &all ["${between.low}", "${between.mid}", "${between.high}"]
+    p_out: ["${between.low}", "${between.high}"]
 
 profiles:
-  smoke:
-    seeds: [0]
-    nodes: 24
-    grid: {communities: *ends, p_in: ["${inside.high}"], p_out: ["${between.low}", "${between.high}"]}
+  smoke: {seeds: [0], nodes: 24}
   paper:
     grid:
       communities: ["${k.few}", "${k.some}", "${k.many}"]
       p_in: ["${inside.low}", "${inside.mid}", "${inside.high}"]
-      p_out: *all
+      p_out: ["${between.low}", "${between.mid}", "${between.high}"]
 
 stages:
   graph:
