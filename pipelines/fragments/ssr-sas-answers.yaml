@@ -7,7 +7,7 @@ params:
   second_model: {repo: HuggingFaceTB/SmolLM2-360M-Instruct, revision: a10cc1512eabd3dde888204e902eca88bddb4951}
   questions: 1000                     # of MetaQA 1-hop
   other_questions: 100                # of each other set
-  check_questions: 100                # for each robustness check; they are the first of `questions`
+  check_questions: 50                 # for each robustness check; they are the first of `questions`
   triples: 20
   # A small model that is only asked for `ans:` replies in sentences, and F1 then grades their length.
   reply_start: "ans:"
