@@ -90,6 +90,8 @@ stages:
     kind: paths.reuse
     inputs: {graph: graph, generations: in_context, global: no_context}
 
+  # Where two verdicts are expected, the first was seen, and another processor's rounding could
+  # give the second.
   claims:
     kind: claims
     gather: [ratio, seed]
@@ -106,6 +108,7 @@ stages:
           value: local
           measure: last
           at_least: 0.9
+          expect: inconclusive
         - id: exist-first
           statement: Exist accuracy reaches 0.8 at an earlier epoch than Local does
           paper: earlier
@@ -116,6 +119,7 @@ stages:
           level: 0.8
           minus: {value: local}
           below: 0
+          expect: [reproduced, inconclusive]
         - id: global-first
           statement: At the first checkpoint, Global accuracy is above Local
           paper: earlier
@@ -125,6 +129,7 @@ stages:
           measure: first
           minus: {value: local}
           above: 0
+          expect: [reproduced, inconclusive]
         - id: reuse-early
           statement: At its peak, reuse makes up at least a tenth of the answers
           paper: often
@@ -133,6 +138,7 @@ stages:
           value: reuse
           measure: max
           at_least: 0.1
+          expect: reproduced
         - id: reuse-fades
           statement: With much data, reuse falls from its peak
           paper: falls
@@ -141,6 +147,7 @@ stages:
           value: reuse
           measure: drop
           at_least: 0.05
+          expect: [reproduced, inconclusive]
         - id: reuse-persists
           statement: With little data, reuse still makes up a tenth of the answers at the end
           paper: persists
@@ -149,6 +156,7 @@ stages:
           value: reuse
           measure: last
           at_least: 0.1
+          expect: reproduced
         - id: reuse-by-ratio
           statement: Reuse ends higher with little data than with much
           paper: higher
@@ -158,6 +166,7 @@ stages:
           measure: last
           minus: {where: {ratio: large}}
           above: 0
+          expect: reproduced
         - id: exist-high
           statement: With little data, Exist accuracy ends high
           paper: remains high
@@ -166,6 +175,7 @@ stages:
           value: exist
           measure: last
           at_least: 0.8
+          expect: [reproduced, inconclusive]
         - id: global-high
           statement: So does Global accuracy
           paper: remains high
@@ -174,6 +184,7 @@ stages:
           value: global
           measure: last
           at_least: 0.8
+          expect: [not_reproduced, inconclusive]
         - id: exist-declines
           statement: With little data, Exist accuracy falls from its peak
           paper: gradually declines
@@ -182,6 +193,7 @@ stages:
           value: exist
           measure: drop
           at_least: 0.02
+          expect: [reproduced, inconclusive]
         - id: global-unstable
           statement: So does Global accuracy
           paper: not stable
@@ -190,6 +202,7 @@ stages:
           value: global
           measure: drop
           at_least: 0.05
+          expect: [reproduced, inconclusive]
         - id: loss-falls
           statement: With little data, the validation loss ends within 0.02 nats of its lowest
           paper: continues to decrease
@@ -199,6 +212,7 @@ stages:
           measure: last
           minus: {measure: min}
           at_most: 0.02
+          expect: not_reproduced
 
   report:
     kind: report
