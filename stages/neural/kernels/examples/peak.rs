@@ -1,10 +1,11 @@
-//! Prints the best rate of the matrix product, in GFLOP/s, over a few sizes.
+//! Prints the best rate of the matrix product on one thread, in GFLOP/s, over a few sizes.
 
 use std::time::Instant;
 
 use waymark_kernels::Packed;
 
 fn main() {
+    rayon::ThreadPoolBuilder::new().num_threads(1).build_global().expect("no pool is running yet");
     let mut best = 0.0f64;
     for [rows, size] in [[96, 128], [192, 256], [384, 512], [768, 1024]] {
         let layer = Packed::new(&vec![0.5; size * size], size, size);
