@@ -31,6 +31,8 @@ stages:
     inputs: {table: score}
     with: {where: {epoch: "${marks}"}, by: [setting, setting.communities, setting.p_in, setting.p_out, epoch], values: [accuracy]}
 
+  # Where two verdicts are expected, the first was seen, and another processor's rounding could
+  # give the second.
   claims:
     kind: claims
     gather: [packing, seed, setting]
@@ -47,7 +49,8 @@ stages:
           value: accuracy
           measure: max
           at_least: 0.95
-        - {<<: *peaks, id: many-peaks, statement: It does so with many weak ones, paper: 0.959, where: {setting: many}}
+          expect: [inconclusive, not_reproduced]
+        - {<<: *peaks, id: many-peaks, statement: It does so with many weak ones, paper: 0.959, where: {setting: many}, expect: [not_reproduced, inconclusive]}
         - &holds
           id: few-holds
           statement: With few communities, accuracy ends within 0.05 of its peak
@@ -56,7 +59,8 @@ stages:
           value: accuracy
           measure: drop
           at_most: 0.05
-        - {<<: *holds, id: few-dense-holds, statement: It does so with few dense ones, paper: 0.002, where: {setting: few-dense}}
+          expect: [not_reproduced, inconclusive]
+        - {<<: *holds, id: few-dense-holds, statement: It does so with few dense ones, paper: 0.002, where: {setting: few-dense}, expect: [inconclusive, not_reproduced]}
         - &falls
           id: some-falls
           statement: With more communities, accuracy falls from its peak
@@ -65,9 +69,10 @@ stages:
           value: accuracy
           measure: drop
           at_least: 0.05
-        - {<<: *falls, id: some-dense-falls, statement: It falls when those are dense, paper: 0.08, where: {setting: some-dense}}
-        - {<<: *falls, id: many-falls, statement: It falls with many weak communities, paper: 0.108, where: {setting: many}}
-        - {<<: *falls, id: many-mixed-falls, statement: It falls with more edges between those, paper: 0.139, where: {setting: many-mixed}}
+          expect: [reproduced, inconclusive]
+        - {<<: *falls, id: some-dense-falls, statement: It falls when those are dense, paper: 0.08, where: {setting: some-dense}, expect: [inconclusive, reproduced]}
+        - {<<: *falls, id: many-falls, statement: It falls with many weak communities, paper: 0.108, where: {setting: many}, expect: [reproduced, inconclusive]}
+        - {<<: *falls, id: many-mixed-falls, statement: It falls with more edges between those, paper: 0.139, where: {setting: many-mixed}, expect: [inconclusive, reproduced]}
         - &more
           id: communities
           statement: It falls further with more communities than with few
@@ -77,18 +82,21 @@ stages:
           measure: drop
           minus: {where: {setting: few}}
           above: 0
+          expect: inconclusive
         - <<: *more
           id: communities-dense
           statement: It does so when both are dense
           paper: 0.078
           where: {setting: some-dense}
           minus: {where: {setting: few-dense}}
+          expect: inconclusive
         - <<: *more
           id: mixing
           statement: It falls further with more edges between communities
           paper: 0.031
           where: {setting: many-mixed}
           minus: {where: {setting: many}}
+          expect: inconclusive
 
   report:
     kind: report
