@@ -124,8 +124,9 @@ impl Start {
 
 fn diverged(cause: anyhow::Error, plan: &Plan, step: usize, job: &Job) -> anyhow::Error {
     let epoch = plan.epoch(step);
-    // A checkpoint from just before this step holds the very weights that failed.
-    let left = match plan.kept().take_while(|kept| plan.last_step(*kept) + 1 < step).last() {
+    // A trained checkpoint from just before this step may hold the very weights that failed.
+    let good = |kept: &u32| *kept == 0 || plan.last_step(*kept) + 1 < step;
+    let left = match plan.kept().take_while(good).last() {
         Some(kept) => {
             let folder = job.resume().join(plan::folder(kept));
             format!("The last good checkpoint is {}", folder.display())
