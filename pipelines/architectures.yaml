@@ -37,6 +37,8 @@ stages:
         - ${other_depths.1}
     with: {architecture: "${decoder.architecture}", layers: "${decoder.layers}"}
 
+  # Where two verdicts are expected, the first was seen, and another processor's rounding could
+  # give the second.
   claims:
     kind: claims
     gather: [decoder, packing, seed]
@@ -53,13 +55,15 @@ stages:
           value: uncompressed_ratio
           measure: drop
           at_least: 0.02
-        - {<<: *falls, id: qwen2, statement: So does Qwen2's, where: {decoder: qwen2, epoch: *trained}}
-        - {<<: *falls, id: qwen3, statement: So does Qwen3's, paper: not tested, where: {decoder: qwen3, epoch: *trained}}
-        - {<<: *falls, id: mixtral, statement: So does Mixtral's, where: {decoder: mixtral, epoch: *trained}}
+          expect: [inconclusive, reproduced]
+        - {<<: *falls, id: qwen2, statement: So does Qwen2's, where: {decoder: qwen2, epoch: *trained}, expect: [inconclusive, reproduced]}
+        - {<<: *falls, id: qwen3, statement: So does Qwen3's, paper: not tested, where: {decoder: qwen3, epoch: *trained}, expect: [inconclusive, reproduced]}
+        - {<<: *falls, id: mixtral, statement: So does Mixtral's, where: {decoder: mixtral, epoch: *trained}, expect: [inconclusive, reproduced]}
         - <<: *falls
           id: deep
           statement: So does that of the deepest LLaMA
           where: &deepest {decoder.architecture: llama, decoder.layers: "${deep}", epoch: *trained}
+          expect: [inconclusive, reproduced]
         - id: shallow-mitigates
           statement: The deepest LLaMA ends at a lower ratio than the shallowest
           paper: shallower layers mitigate
@@ -68,6 +72,7 @@ stages:
           measure: last
           minus: {where: {decoder.layers: "${shallow}"}}
           below: 0
+          expect: [inconclusive, reproduced]
         - id: shallow-accuracy
           statement: Its accuracy falls further from its peak
           paper: not tested
@@ -76,14 +81,16 @@ stages:
           measure: drop
           minus: {where: {decoder.layers: "${shallow}"}}
           above: 0
+          expect: [inconclusive, reproduced]
         - id: mixtral-peaks-first
           statement: Mixtral's ratio peaks at an earlier epoch than LLaMA's
-          paper: -1
+          paper: one epoch earlier
           where: {decoder: mixtral, epoch: *trained}
           value: uncompressed_ratio
           measure: peak_at
           minus: {where: {decoder: llama}}
           below: 0
+          expect: inconclusive
 
   report:
     kind: report
