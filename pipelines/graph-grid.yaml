@@ -34,6 +34,8 @@ stages:
   overall: {<<: *mean, with: {by: [seed, epoch], values: [accuracy]}}
   peaks: {<<: *mean, with: {by: [communities, p_in, p_out, seed], values: [accuracy]}}
 
+  # Where two verdicts are expected, the first was seen, and another processor's rounding could
+  # give the second.
   claims:
     kind: claims
     inputs: {communities: by_communities, p_in: by_p_in, p_out: by_p_out, overall: overall}
@@ -48,6 +50,7 @@ stages:
           value: mean
           measure: drop
           at_least: 0.05
+          expect: [reproduced, inconclusive]
         - id: communities-stable
           statement: Accuracy falls less from its peak with few communities than with many
           paper: more stable
@@ -57,6 +60,7 @@ stages:
           measure: drop
           minus: {where: {communities: "${k.many}"}}
           below: 0
+          expect: inconclusive
         - id: communities-accurate
           statement: It ends higher with few communities
           paper: less prone
@@ -66,6 +70,7 @@ stages:
           measure: last
           minus: {where: {communities: "${k.many}"}}
           above: 0
+          expect: inconclusive
         - id: p-in-stable
           statement: It falls less at the highest p_in than at the lowest
           paper: more stable
@@ -75,6 +80,7 @@ stages:
           measure: drop
           minus: {where: {p_in: "${inside.low}"}}
           below: 0
+          expect: [inconclusive, reproduced]
         - id: p-in-accurate
           statement: It ends higher at the highest p_in
           paper: less prone
@@ -84,6 +90,7 @@ stages:
           measure: last
           minus: {where: {p_in: "${inside.low}"}}
           above: 0
+          expect: [inconclusive, reproduced]
         - id: p-out-stable
           statement: It falls less at the lowest p_out than at the highest
           paper: more stable
@@ -93,6 +100,7 @@ stages:
           measure: drop
           minus: {where: {p_out: "${between.high}"}}
           below: 0
+          expect: inconclusive
         - id: p-out-accurate
           statement: It ends higher at the lowest p_out
           paper: less prone
@@ -102,6 +110,7 @@ stages:
           measure: last
           minus: {where: {p_out: "${between.high}"}}
           above: 0
+          expect: inconclusive
 
   report:
     kind: report
