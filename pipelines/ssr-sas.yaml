@@ -88,6 +88,7 @@ stages:
       baselines: [perplexity, mean_uncertainty, min_uncertainty, -bertscore, divergence, contradiction]
 
   # Each interval is over the questions of one run. Claims of no figure in the paper are controls.
+  # Where two verdicts are expected, the first was seen, and a few other answers would give the second.
   claims:
     kind: claims
     gather: [setting]
@@ -107,15 +108,18 @@ stages:
           paper: -0.18
           <<: *higher
           where: {setting: metaqa-1, metric: ssr}
+          expect: not_reproduced
         - id: sas
           statement: On MetaQA 1-hop, hallucinated answers have a lower SAS.
           paper: 0.60
           <<: *lower
           where: {setting: metaqa-1, metric: sas}
+          expect: reproduced
         - id: ssr-excess
-          statement: Their SSR is also higher once its value under uniform attention is taken off.
+          statement: Hallucinated answers have a higher SSR once its value under uniform attention is taken off.
           <<: *higher
           where: {setting: metaqa-1, metric: ssr_excess}
+          expect: not_reproduced
         - id: complementary
           statement: SSR and SAS have a modest negative correlation.
           paper: -0.26
@@ -124,6 +128,7 @@ stages:
           value: pearson
           bounds: [pearson_low, pearson_high]
           between: [-0.5, 0]
+          expect: inconclusive
         - id: safest-quadrant
           statement: Answers of low SSR and high SAS hallucinate less than the rest.
           paper: 5.0% against 13.7%
@@ -131,6 +136,7 @@ stages:
           table: quadrants
           where: {setting: metaqa-1, metric: hallucinated_by_hit, quadrant: Q2, versus: rest}
           below: 0
+          expect: reproduced
         - id: worst-quadrant
           statement: Answers of low SSR and low SAS hallucinate more than the rest.
           paper: 22.2% against 8.3%
@@ -138,74 +144,89 @@ stages:
           table: quadrants
           where: {setting: metaqa-1, metric: hallucinated_by_hit, quadrant: Q3, versus: rest}
           above: 0
+          expect: reproduced
         - id: ssr-metaqa-2
           statement: On MetaQA 2-hop, hallucinated answers have a higher SSR.
           paper: .793 against .701
           <<: *higher
           where: {setting: metaqa-2, metric: ssr}
+          expect: [reproduced, inconclusive]
         - id: sas-metaqa-2
           statement: On MetaQA 2-hop, hallucinated answers have a lower SAS.
           paper: .342 against .395
           <<: *lower
           where: {setting: metaqa-2, metric: sas}
+          expect: inconclusive
         - id: ssr-metaqa-3
           statement: On MetaQA 3-hop, hallucinated answers have a higher SSR.
           paper: .734 against .642
           <<: *higher
           where: {setting: metaqa-3, metric: ssr}
+          expect: inconclusive
         - id: sas-metaqa-3
           statement: On MetaQA 3-hop, hallucinated answers have a lower SAS.
           paper: lower
           <<: *lower
           where: {setting: metaqa-3, metric: sas}
+          expect: reproduced
         - id: ssr-cwq
           statement: On ComplexWebQuestions, hallucinated answers have a higher SSR.
           paper: .595 against .523
           <<: *higher
           where: {setting: cwq, metric: ssr}
+          expect: not_reproduced
         - id: sas-cwq
           statement: On ComplexWebQuestions, hallucinated answers have a lower SAS.
           paper: lower
           <<: *lower
           where: {setting: cwq, metric: sas}
+          expect: inconclusive
         - id: ssr-wtq
           statement: On WikiTableQuestions, hallucinated answers have a higher SSR.
           paper: .563 against .493
           <<: *higher
           where: {setting: wtq, metric: ssr}
+          expect: not_reproduced
         - id: sas-wtq
           statement: On WikiTableQuestions, hallucinated answers have a lower SAS.
           paper: .486 against .537
           <<: *lower
           where: {setting: wtq, metric: sas}
+          expect: inconclusive
         - id: ssr-second-model
           statement: In a second model, hallucinated answers have a higher SSR.
           paper: higher
           <<: *higher
           where: {setting: second-model, metric: ssr}
+          expect: inconclusive
         - id: sas-second-model
           statement: In a second model, hallucinated answers have a lower SAS.
           paper: lower
           <<: *lower
           where: {setting: second-model, metric: sas}
+          expect: inconclusive
         - id: ssr-support
-          statement: Their SSR is higher with the support set in the place of the core.
+          statement: Hallucinated answers have a higher SSR with the support set in the place of the core.
           paper: higher
           <<: *higher
           where: {setting: metaqa-1, metric: ssr_support}
+          expect: not_reproduced
         - id: sas-core
-          statement: Their SAS is lower with the core alone as the support set.
+          statement: Hallucinated answers have a lower SAS with the core alone as the support set.
           <<: *lower
           where: {setting: metaqa-1, metric: sas_core}
+          expect: reproduced
         - id: order-rest
           statement: SSR keeps its ranks when the triples outside the core are shuffled.
           paper: highly stable
           <<: *stable
           where: {y: rest_ssr}
+          expect: reproduced
         - id: order-all
           statement: SSR keeps its ranks when the core is shuffled in with them.
           <<: *stable
           where: {y: all_ssr}
+          expect: inconclusive
         - id: detector
           statement: The published detector has an AUC of 0.8 or more.
           paper: 0.834
@@ -214,54 +235,65 @@ stages:
           value: auc
           bounds: [auc_low, auc_high]
           at_least: 0.8
+          expect: reproduced
         - id: both-over-ssr
           statement: SSR and SAS together detect better than SSR alone.
           paper: 0.28, with surface features
           <<: *gain
           where: {setting: metaqa-1, score: both, versus: ssr}
+          expect: inconclusive
         - id: both-over-sas
           statement: SSR and SAS together detect better than SAS alone.
           paper: 0.20, with surface features
           <<: *gain
           where: {setting: metaqa-1, score: both, versus: sas}
+          expect: [reproduced, inconclusive]
         - id: over-surface
           statement: SSR and SAS add to the surface features.
           <<: *gain
           where: {setting: metaqa-1, score: all, versus: surface}
+          expect: reproduced
         - id: gold-free
-          statement: Their gold-free variants add to the surface features.
+          statement: Gold-free SSR and SAS add to the surface features.
           <<: *gain
           where: {setting: metaqa-1, score: gold_free, versus: surface}
+          expect: [inconclusive, reproduced]
         - id: over-perplexity
           statement: The published detector beats perplexity.
           paper: 0.38
           <<: *gain
           where: {setting: metaqa-1, score: all, versus: perplexity}
+          expect: reproduced
         - id: over-mean-uncertainty
           statement: The published detector beats mean token probability.
           paper: 0.33
           <<: *gain
           where: {setting: metaqa-1, score: all, versus: mean_uncertainty}
+          expect: reproduced
         - id: over-min-uncertainty
           statement: The published detector beats the greatest token probability.
           paper: 0.33
           <<: *gain
           where: {setting: metaqa-1, score: all, versus: min_uncertainty}
+          expect: reproduced
         - id: over-bertscore
           statement: The published detector beats BERTScore.
           paper: 0.20
           <<: *gain
           where: {setting: metaqa-1, score: all, versus: -bertscore}
+          expect: reproduced
         - id: over-divergence
           statement: The published detector beats embedding divergence.
           paper: 0.14
           <<: *gain
           where: {setting: metaqa-1, score: all, versus: divergence}
+          expect: reproduced
         - id: over-contradiction
           statement: The published detector beats NLI contradiction.
           paper: 0.26
           <<: *gain
           where: {setting: metaqa-1, score: all, versus: contradiction}
+          expect: reproduced
 
   report:
     kind: report
@@ -311,7 +343,7 @@ stages:
         - {title: Questions drawn and left out, table: drawn,
            columns: [setting, drawn, unknown_topic, unknown_answer, no_path, prompts, core_cut]}
         - {title: Answers, table: totals,
-           columns: [setting, too_long, empty, answers, hallucinated, exact_match, f1, hit_at_1, ssr, ssr_uniform, sas]}
+           columns: [setting, too_long, empty, answers, hallucinated, f1, hit_at_1, ssr, ssr_uniform, sas]}
         - &means {title: Truthful (a) against hallucinated (b) answers, table: tests, where: {metric: [ssr, sas]},
                   columns: [setting, metric, n_a, n_b, mean_a, mean_b, t, p, d, d_low, d_high]}
         - {<<: *means, title: The same with Hit@1 as the label, table: tests_by_hit}
