@@ -4,7 +4,7 @@
 
 use rayon::prelude::*;
 
-use crate::lanes::{dot, exp, halves, sigmoid, vectorised};
+use crate::lanes::{dot, exp, sigmoid, turn, vectorised};
 
 /// The new tokens of a run that one task attends from.
 const TASK_TOKENS: usize = 16;
@@ -85,8 +85,8 @@ impl Layer<'_> {
             for run in runs {
                 for position in run.slots.len() - run.new..run.slots.len() {
                     let waves = &self.waves[position * size..][..size];
-                    turn(&mut queries[token * self.heads * size..][..self.heads * size], waves);
-                    turn(&mut keys[token * row..][..row], waves);
+                    turn(&mut queries[token * self.heads * size..][..self.heads * size], waves, 1.0);
+                    turn(&mut keys[token * row..][..row], waves, 1.0);
                     for head in 0..self.kv_heads {
                         let from = token * row + head * size;
                         let to = (head * capacity + run.slots[position] as usize) * size;
@@ -228,18 +228,6 @@ fn add_scaled<const N: usize>(mut sums: [f32; N], factor: f32, values: &[f32; N]
         *sum = factor.mul_add(*value, *sum);
     }
     sums
-}
-
-/// Turns element `i` of each head with element `i + head_size / 2`.
-#[inline(always)]
-fn turn(heads: &mut [f32], waves: &[f32]) {
-    let (cos, sin) = waves.split_at(waves.len() / 2);
-    for head in heads.chunks_exact_mut(waves.len()) {
-        let (low, high) = halves(head);
-        for ((low, high), (cos, sin)) in low.iter_mut().zip(high).zip(cos.iter().zip(sin)) {
-            (*low, *high) = (*low * cos - *high * sin, *high * cos + *low * sin);
-        }
-    }
 }
 
 /// Turns each lane of `scale x scores` into probabilities over its `visible` first positions, of

@@ -85,6 +85,20 @@ pub fn halves(row: &mut [f32]) -> (&mut [f32], &mut [f32]) {
     std::hint::black_box(row.split_at_mut(row.len() / 2))
 }
 
+/// Turns element `i` of each head with element `i + head_size / 2`, or back if `sign` is -1.
+/// `waves` holds the cosines and then the sines.
+#[inline(always)]
+pub fn turn(heads: &mut [f32], waves: &[f32], sign: f32) {
+    let (cos, sin) = waves.split_at(waves.len() / 2);
+    for head in heads.chunks_exact_mut(waves.len()) {
+        let (low, high) = halves(head);
+        for ((low, high), (cos, sin)) in low.iter_mut().zip(high).zip(cos.iter().zip(sin)) {
+            let sin = sin * sign;
+            (*low, *high) = (*low * cos - *high * sin, *high * cos + *low * sin);
+        }
+    }
+}
+
 /// e to the `x`, to two units in the last place. NaN stays NaN.
 ///
 /// It is zero below -60, which keeps slow subnormal numbers out of the gradients, and stops

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::layers::{Linear, Norm};
 use super::{Shape, Tensors};
-use crate::lanes::{dot, halves, softmax, vectorised};
+use crate::lanes::{dot, softmax, turn, vectorised};
 use crate::matrix::{LINE, Matrix, View};
 use crate::packed::Packed;
 use crate::product::add_product;
@@ -166,19 +166,8 @@ impl<'a> Attention<'a> {
     fn rotate(&self, projected: &mut Matrix, positions: &Positions, sign: f32) {
         let Shape { heads, kv_heads, head_size, .. } = *self.shape;
         vectorised!(for sequence in positions.sequences {
-            for (row, turn) in sequence.clone().zip(positions.turns.each()) {
-                let (cos, sin) = turn.split_at(head_size / 2);
-                for head in
-                    projected.row_mut(row).chunks_exact_mut(head_size).take(heads + kv_heads)
-                {
-                    let (low, high) = halves(head);
-                    for ((low, high), (cos, sin)) in
-                        low.iter_mut().zip(high).zip(cos.iter().zip(sin))
-                    {
-                        let sin = sin * sign;
-                        (*low, *high) = (*low * cos - *high * sin, *high * cos + *low * sin);
-                    }
-                }
+            for (row, waves) in sequence.clone().zip(positions.turns.each()) {
+                turn(&mut projected.row_mut(row)[..(heads + kv_heads) * head_size], waves, sign);
             }
         });
     }
