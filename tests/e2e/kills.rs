@@ -112,9 +112,8 @@ fn after_a_kill_at_a_random_moment_the_next_run_gives_the_clean_outputs() {
     }
 }
 
-#[test]
-fn training_that_is_killed_or_crashes_resumes_and_ends_bit_identical() {
-    let study = r#"stages:
+/// A training that is long enough to be stopped between its checkpoints.
+pub const TRAINING: &str = r#"stages:
   graph: {kind: graph.sbm, with: {nodes: 30, communities: 3, p_in: 0.3, p_out: 0.1}}
   paths: {kind: paths.shortest, inputs: {graph: graph}}
   split: {kind: paths.split, inputs: {paths: paths}, with: {train_ratio: 0.5}}
@@ -123,7 +122,10 @@ fn training_that_is_killed_or_crashes_resumes_and_ends_bit_identical() {
     kind: model.pretrain
     inputs: {corpus: split, tokenizer: tokenizer}
     with: {width: 32, layers: 2, heads: 2, batch: 2, epochs: 12, packing: reshuffled}"#;
-    let (clean, project) = (Project::new(study), Project::new(study));
+
+#[test]
+fn training_that_is_killed_or_crashes_resumes_and_ends_bit_identical() {
+    let (clean, project) = (Project::new(TRAINING), Project::new(TRAINING));
     clean.ran("");
     let saved = |epoch: &str| {
         files(&project.path(".waymark/work"))

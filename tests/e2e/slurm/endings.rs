@@ -4,6 +4,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::running::GPUS;
 use super::{Lab, gated};
+use crate::kills::TRAINING;
 use crate::project::{Project, eventually};
 
 pub const GREEDY: &str = r#"{kind: command, resources: {memory: "${memory}"}, run: 'until test -e "$HERE/eat"; do sleep 0.2; done; x=$(head -c 90000000 /dev/zero | tr "\0" x); sleep 600'}"#;
@@ -45,16 +46,7 @@ stages:
 #[test]
 #[ignore = "needs WAYMARK_SLURM"]
 fn a_requeued_training_resumes_and_ends_bit_identical() {
-    let study = r#"stages:
-  graph: {kind: graph.sbm, with: {nodes: 30, communities: 3, p_in: 0.3, p_out: 0.1}}
-  paths: {kind: paths.shortest, inputs: {graph: graph}}
-  split: {kind: paths.split, inputs: {paths: paths}, with: {train_ratio: 0.5}}
-  tokenizer: {kind: tokenizer.train, inputs: {corpus: split}, with: {end: END}}
-  train:
-    kind: model.pretrain
-    inputs: {corpus: split, tokenizer: tokenizer}
-    with: {width: 32, layers: 2, heads: 2, batch: 2, epochs: 12, packing: reshuffled}"#;
-    let (local, lab) = (Project::new(study), Lab::new(study));
+    let (local, lab) = (Project::new(TRAINING), Lab::new(TRAINING));
     let driver = lab.drive("");
     let saved = |work: std::fs::DirEntry| work.path().join("resume/state.safetensors").exists();
     eventually("a checkpoint", || {
