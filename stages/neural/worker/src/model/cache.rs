@@ -8,7 +8,6 @@ use super::Decoder;
 pub struct Cache {
     /// For each layer, keys and values of [rows, kv_heads, capacity, head_size].
     layers: Vec<[Tensor; 2]>,
-    rows: i64,
     pub(super) length: i64,
 }
 
@@ -18,29 +17,16 @@ impl Cache {
         let (config, placement, rows) = (&decoder.config, decoder.placement, rows as i64);
         let shape = [rows, config.kv_heads, capacity as i64, config.head_size];
         let buffer = || Tensor::empty(shape, (placement.kind, placement.device));
-        Self { layers: (0..config.layers).map(|_| [buffer(), buffer()]).collect(), rows, length: 0 }
+        Self { layers: (0..config.layers).map(|_| [buffer(), buffer()]).collect(), length: 0 }
     }
 
     /// Adds a layer's new keys and values, and gives all that it has.
     pub(super) fn extend(&self, layer: usize, new: [Tensor; 2]) -> [Tensor; 2] {
         let added = new[0].size()[2];
         [0, 1].map(|index| {
-            let buffer = self.layers[layer][index].narrow(0, 0, self.rows);
+            let buffer = &self.layers[layer][index];
             buffer.narrow(2, self.length, added).copy_(&new[index]);
             buffer.narrow(2, 0, self.length + added)
         })
-    }
-
-    /// Keeps only `rows`, in that order. Only those that change place are copied.
-    pub fn keep(&mut self, rows: &[i64]) {
-        let moves = (0..).zip(rows.iter().copied()).filter(|(to, from)| to != from);
-        let (to, from): (Vec<i64>, Vec<i64>) = moves.unzip();
-        let (to, from) = (Tensor::from_slice(&to), Tensor::from_slice(&from));
-        for buffer in self.layers.iter().flatten() {
-            let mut filled = buffer.narrow(2, 0, self.length);
-            let moved = filled.index(&[Some(&from)]);
-            let _ = filled.index_put_(&[Some(&to)], &moved, false);
-        }
-        self.rows = rows.len() as i64;
     }
 }
