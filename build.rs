@@ -12,6 +12,11 @@ const LARGEST: u64 = 1 << 20;
 
 fn main() -> io::Result<()> {
     link::libtorch("rustc-link-arg-bin=waymark-worker");
+    if env::var("TARGET").is_ok_and(|target| target.ends_with("linux-gnu")) {
+        // At a fixed address, the loader has no pointers to patch. There are over 200,000, which
+        // would take most of a short command's time.
+        println!("cargo::rustc-link-arg-bin=waymark=-no-pie");
+    }
 
     let shipped = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets it")).join("shipped");
     if shipped.exists() {

@@ -160,8 +160,11 @@ class Tool:
 
 def first_runs(tool: Tool, folder: Path, count: int, repeats: int) -> Timing:
     timings = []
-    for _ in range(repeats):
-        shutil.rmtree(folder, ignore_errors=True)
+    for repeat in range(repeats):
+        # Deleting the last try would be charged to this one, as ext4 without a journal searches
+        # past every inode that was freed in the last minutes. The slow peers have one try.
+        if repeat:
+            folder.rename(f"{folder}-{repeat}")
         tool.prepare(folder, count)
         os.sync()
         timings.append(timed(tool.command, folder))

@@ -18,6 +18,14 @@ impl Digest {
         let json = serde_json::to_vec(description).expect("descriptions have only text for keys");
         blake3::Hash::from_bytes(blake3::derive_key(what, &json)).into()
     }
+
+    /// Calls `with` on its hexadecimal form. This is several times as fast as BLAKE3's own, and a
+    /// run with nothing to do spells ten digests a job.
+    fn spelt<T>(&self, with: impl FnOnce(&str) -> T) -> T {
+        let digits =
+            self.0.map(|byte| [byte >> 4, byte & 15].map(|own| b"0123456789abcdef"[own as usize]));
+        with(str::from_utf8(digits.as_flattened()).expect("digits are ASCII"))
+    }
 }
 
 impl From<blake3::Hash> for Digest {
@@ -28,7 +36,7 @@ impl From<blake3::Hash> for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&blake3::Hash::from_bytes(self.0).to_hex())
+        self.spelt(|text| f.pad(text))
     }
 }
 
@@ -48,7 +56,7 @@ impl FromStr for Digest {
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&blake3::Hash::from_bytes(self.0).to_hex())
+        self.spelt(|text| serializer.serialize_str(text))
     }
 }
 

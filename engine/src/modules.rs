@@ -20,14 +20,19 @@ const MANIFEST: &str = "the manifest";
 
 /// The files from which a job's modules are named: its `{path: ...}` inputs, and the manifest. So a
 /// name holds in a copy of the project, and two equal scripts each have their own neighbours.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Anchors(BTreeMap<String, PathBuf>);
 
 impl Anchors {
     pub fn of(plan: &Plan, job: JobId) -> Self {
         let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
         let inputs = plan.jobs[job].user_paths().map(|(port, path)| (port.clone(), real(path)));
-        Self(inputs.chain([(MANIFEST.to_owned(), plan.manifest.path.clone())]).collect())
+        Self(inputs.chain(Self::of_manifest(&plan.manifest.path).0).collect())
+    }
+
+    /// Those of a job that has no `{path: ...}` input.
+    pub fn of_manifest(path: &Path) -> Self {
+        Self([(MANIFEST.to_owned(), path.to_owned())].into())
     }
 
     /// The name of the module at `path`, unless an input covers it.

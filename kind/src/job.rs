@@ -34,6 +34,41 @@ pub struct JobSpec {
     pub threads: usize,
 }
 
+impl JobSpec {
+    /// The folder, in a job's resume folder, that is [`Job::final_state`].
+    pub const FINAL_STATE: &str = "final";
+
+    /// The file that holds [`Job::cores`].
+    pub fn cores_file(&self) -> PathBuf {
+        self.out.with_file_name("cores")
+    }
+
+    /// The file that holds [`Job::earlier_runs`], as JSON.
+    pub fn earlier_runs_file(&self) -> PathBuf {
+        self.out.with_file_name("earlier.json")
+    }
+}
+
+/// A finished job that differs from this one only in its
+/// [incremental parameters](crate::Kind::INCREMENTAL). Its folders must not be written to.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EarlierRun {
+    /// Its parameters.
+    pub params: Value,
+    /// Its outputs.
+    pub out: PathBuf,
+    /// What it left in [`Job::final_state`], if anything.
+    pub state: Option<PathBuf>,
+}
+
+impl EarlierRun {
+    /// A run with these fields.
+    pub fn new(params: Value, out: PathBuf, state: Option<PathBuf>) -> Self {
+        Self { params, out, state }
+    }
+}
+
 /// How far a job has come.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
@@ -141,6 +176,19 @@ impl Job {
         &self.spec.resume
     }
 
+    /// A folder, not yet made, for what a later job needs to go on from this one, such as an
+    /// optimiser's state. It is no output, stays in this store, and is freed with the outputs.
+    pub fn final_state(&self) -> PathBuf {
+        self.spec.resume.join(JobSpec::FINAL_STATE)
+    }
+
+    /// The finished runs of this job whose work it may reuse, the latest first. Its outputs must be
+    /// the same with them as without.
+    pub fn earlier_runs(&self) -> Vec<EarlierRun> {
+        let list = std::fs::read(self.spec.earlier_runs_file()).unwrap_or_default();
+        serde_json::from_slice(&list).unwrap_or_default()
+    }
+
     /// The response cache: a folder for costly results, such as paid replies, that all jobs of this
     /// kind in the store share, even while they run. Plain `gc` leaves it alone. It may not exist
     /// yet.
@@ -151,6 +199,13 @@ impl Job {
     /// The threads that the job may keep busy. Rayon's global pool has this size already.
     pub fn threads(&self) -> usize {
         self.spec.threads
+    }
+
+    /// The threads that an [elastic](crate::Kind::ELASTIC) job may keep busy now: its own, and its
+    /// share of the cores that are idle.
+    pub fn cores(&self) -> usize {
+        let written = std::fs::read_to_string(self.spec.cores_file()).ok();
+        written.and_then(|text| text.parse().ok()).unwrap_or(self.spec.threads)
     }
 
     /// The bytes of memory that its stage has asked for under `resources`, if it has.

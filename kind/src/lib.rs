@@ -16,7 +16,7 @@ mod suggest;
 use std::path::Path;
 
 pub use columns::Column;
-pub use job::{Event, Job, JobSpec, Message, Progress};
+pub use job::{EarlierRun, Event, Job, JobSpec, Message, Progress};
 pub use params::{ParamError, Step, parse};
 pub use ports::{ANY, Output, Port, TABLE, Wire, Wiring};
 pub use program::{find_program, serve};
@@ -60,11 +60,22 @@ pub trait Kind: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stati
     /// Whether it gives the same bytes at any thread count and gains from more. Such a job gets
     /// the cores that no other job wants.
     const PARALLEL: bool = false;
+    /// Whether a running job asks [`Job::cores`] how many threads to use. It then also gets the
+    /// cores that come free while it runs.
+    const ELASTIC: bool = false;
+    /// Parameters in which a job may differ from a finished one and still reuse some of its work,
+    /// such as a number of epochs. See [`Job::earlier_runs`].
+    const INCREMENTAL: &'static [&'static str] = &[];
     /// Set by a kind whose outputs show what no key may hold, such as stage names and durations.
     const PRESENT: Option<Presenter> = None;
     /// Like [`Kind::resolve`], for a value that the typed parameters cannot hold: it edits `with:`
     /// before that is parsed.
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = None;
+
+    /// Reads a stage's `with:`.
+    fn parse(with: &serde_json::Value) -> Result<Self, ParamError> {
+        parse(with)
+    }
 
     /// Replaces a parameter that names something that moves, such as a branch, by what it names
     /// now, so that the key holds that. It is called when a study is planned, and never in a job.

@@ -86,6 +86,10 @@ pub struct Entry {
     pub not_in_key: &'static [&'static str],
     /// See [`Kind::PARALLEL`].
     pub parallel: bool,
+    /// See [`Kind::ELASTIC`].
+    pub elastic: bool,
+    /// See [`Kind::INCREMENTAL`].
+    pub incremental: &'static [&'static str],
     /// See [`Kind::PRESENT`].
     pub present: Option<Presenter>,
     /// The executable that runs its jobs, if it is not the one that planned them.
@@ -166,6 +170,8 @@ impl Registry {
             outputs: K::OUTPUTS,
             not_in_key: K::NOT_IN_KEY,
             parallel: K::PARALLEL,
+            elastic: K::ELASTIC,
+            incremental: K::INCREMENTAL,
             present: K::PRESENT,
             program,
             resolve_with: K::RESOLVE_WITH,
@@ -175,7 +181,7 @@ impl Registry {
                 settings.into_generator().into_root_schema_for::<K>().to_value()
             },
             schema: OnceLock::new(),
-            configure: Box::new(move |with| Ok(Box::new(Typed(params::parse(with)?, run)))),
+            configure: Box::new(move |with| Ok(Box::new(Typed(K::parse(with)?, run)))),
         };
         assert!(self.0.insert(K::NAME, entry).is_none(), "two kinds are named `{}`", K::NAME);
         self

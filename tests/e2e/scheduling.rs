@@ -83,3 +83,27 @@ stages:
     project.ran("-j 1 --set round=1");
     assert_eq!(project.read("order").replace('\n', " "), "head neck lone other tail lone head ");
 }
+
+#[test]
+fn a_job_finds_nothing_of_the_short_jobs_before_it() {
+    let project = Project::new(
+        r#"stages:
+  source: {kind: command, run: 'echo a > "$OUT/f"'}
+  messy:
+    kind: command
+    matrix: {n: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]}
+    inputs: {a: source, b: source}
+    with: {n: "${n}"}
+    run: |
+      find . "$RESUME" "$IN_A" "$IN_B" "$OUT" -mindepth 1 -exec basename {} ';' > "$HERE/seen-$WITH_N"
+      test -w "$RESUME" && test "$(stat -c %a "$IN_B")" = "$(stat -c %a "$OUT")"
+      mkdir "$RESUME/saved" "$IN_B/more"; touch "$RESUME/saved/state"
+      test $((WITH_N % 4)) != 0 || chmod 500 "$IN_B"
+"#,
+    );
+    project.ran("-j 1");
+    (1..=12).for_each(|n| assert_eq!(project.read(&format!("seen-{n}")), "f\nf\n"));
+    for folder in ["work", "tmp"] {
+        assert_eq!(std::fs::read_dir(project.path(".waymark").join(folder)).unwrap().count(), 0);
+    }
+}

@@ -2,6 +2,7 @@
 //! the `waymark` package, so that no environment has to list it.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 
@@ -19,7 +20,8 @@ const FILES: &[(&str, &str)] = &[
 /// Writes the folder below `parent` unless it is there, and returns it. It is named by its content,
 /// so that two versions of Waymark can share a store.
 pub(crate) fn install(parent: &Path) -> Result<PathBuf> {
-    let folder = parent.join(format!("{:.16}", Digest::of("waymark python", &FILES)));
+    static CONTENT: LazyLock<Digest> = LazyLock::new(|| Digest::of("waymark python", &FILES));
+    let folder = parent.join(format!("{:.16}", *CONTENT));
     for (path, text) in FILES.iter().map(|(name, text)| (folder.join(name), text)) {
         if !path.exists() {
             make_folder(path.parent().unwrap_or(&folder))?;

@@ -1,7 +1,8 @@
 //! The modules that a job has imported so far, kept in its workspace like a compiler's depfile.
 //!
 //! Python leaves a file for each in `modules/`; see `sitecustomize.py`. `modules.json` says how to
-//! name them, and lists those of earlier attempts, on which the saved state depends.
+//! name them, and lists those of earlier attempts, on which the saved state depends. A first attempt
+//! with no `{path: ...}` input needs none.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -34,10 +35,10 @@ pub(super) fn folder(workspace: &Workspace) -> PathBuf {
 impl Depfile {
     /// Starts an attempt. Returns the name of a module that has changed since an earlier attempt
     /// imported it, in which case what that attempt saved is deleted.
-    pub fn begin(mut self, workspace: &Workspace) -> Result<Option<String>> {
+    pub fn begin(mut self, workspace: &Workspace, manifest: &Path) -> Result<Option<String>> {
         let mut changed = None;
         if workspace.unfinished() == Some(true) {
-            let earlier = read(workspace)?;
+            let earlier = read(workspace, manifest, &self.store)?;
             let now = self.anchors.read(earlier.keys());
             changed = earlier
                 .iter()
@@ -49,7 +50,12 @@ impl Depfile {
             }
         }
         let path = folder(workspace).with_extension("json");
-        fs::write(&path, serde_json::to_vec(&self)?).with_context(|| cannot_write(&path))?;
+        match self.known.is_empty() && self.anchors == Anchors::of_manifest(manifest) {
+            true => remove(&path)?,
+            false => {
+                fs::write(&path, serde_json::to_vec(&self)?).with_context(|| cannot_write(&path))?
+            }
+        }
         remove(&folder(workspace)).map(|()| changed)
     }
 
@@ -70,9 +76,13 @@ impl Depfile {
 }
 
 /// All that the attempts in `workspace` have imported.
-pub(super) fn read(workspace: &Workspace) -> Result<Modules> {
+pub(super) fn read(workspace: &Workspace, manifest: &Path, store: &Path) -> Result<Modules> {
     let text = fs::read(folder(workspace).with_extension("json")).unwrap_or_default();
-    let mut depfile: Depfile = serde_json::from_slice(&text).unwrap_or_default();
+    let mut depfile: Depfile = serde_json::from_slice(&text).unwrap_or_else(|_| Depfile {
+        anchors: Anchors::of_manifest(manifest),
+        store: store.to_owned(),
+        ..Depfile::default()
+    });
     // A name with a dot is that of a file still being written.
     for (_, path) in list(&folder(workspace))?.iter().filter(|(name, _)| !name.contains('.')) {
         let entry = fs::read(path).with_context(|| cannot_read(path))?;

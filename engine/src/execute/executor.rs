@@ -11,7 +11,7 @@ use super::launch::Launch;
 use super::resources::{Budget, Demand};
 use super::snapshot::{CODE, Snapshot};
 use super::user_files::Digests;
-use super::venv;
+use super::{incremental, venv};
 use crate::command::{COMMAND, python, script};
 use crate::error::UsageError;
 use crate::estimate::input_bytes;
@@ -70,6 +70,9 @@ pub(crate) struct Attempt<'a> {
     /// Names the attempt among all in the store.
     pub token: String,
     pub forced: bool,
+    /// An executor may call this once, with the cores that it was granted, when the job's process
+    /// has succeeded. Another job can then run while the outputs are stored.
+    pub free_cores: &'a (dyn Fn(usize) + Sync),
 }
 
 /// How an attempt ended, if the job did not fail.
@@ -134,6 +137,10 @@ impl Attempt<'_> {
     ) -> Result<(Launch, Digests)> {
         let (mut launch, files) = (self.launch(threads)?, &self.inputs.user_files);
         if launch.spec.kind != COMMAND {
+            if !self.forced {
+                let Self { plan, store, id, inputs, .. } = *self;
+                incremental::offer_earlier_runs(plan, store, id, inputs, &launch.spec)?;
+            }
             return Ok((launch, files.digests()));
         }
         let (job, root) = (self.job(), self.folder().join(CODE));
@@ -156,7 +163,7 @@ impl Attempt<'_> {
         for path in snapshot.modules.iter().flatten().filter(|_| script::hides_imports(text)) {
             depfile.add(path, &std::fs::read(path)?);
         }
-        if let Some(module) = depfile.begin(self.workspace)? {
+        if let Some(module) = depfile.begin(self.workspace, &launch.manifest)? {
             observer.warning(&format!("{} starts afresh: {module} has changed", job.name));
         }
         Ok((launch, snapshot.in_place))

@@ -17,7 +17,7 @@ use super::process::{Exit, Supervisor};
 use super::reaper::own_program;
 use super::{copies, depfile, unsaved};
 use crate::command::{COMMAND, process};
-use crate::files::{cannot_write, make_folder, unix_time};
+use crate::files::{bytes, cannot_write, make_folder, unix_time, write_via};
 use crate::fingerprint::mount;
 use crate::key::Key;
 use crate::lock::locked;
@@ -117,13 +117,14 @@ impl Launch {
         Ok(())
     }
 
-    /// Runs the job as the attempt `token`.
+    /// Runs the job as the attempt `token`. If it is elastic, `cores` says how many it may use now.
     pub fn run(
         &self,
         site: &mut Site,
         supervisor: &Supervisor,
         token: &str,
         gpus: &str,
+        cores: &(dyn Fn() -> Option<usize> + Sync),
         log: File,
     ) -> Result<Ended> {
         let (key, is_command) = (site.key, self.spec.kind == COMMAND);
@@ -149,20 +150,27 @@ impl Launch {
         let activity = self.activity(Some(mount::host()));
         let live = Mutex::new(Live::start(provenance, activity, &workspace, curves, site.on_event));
         let (metrics, start) = (self.folder().join(METRICS), Instant::now());
-        let poll = &|| locked(&live).poll(&metrics);
+        let poll = &|| locked(&live).poll(&metrics).save_activity();
         let exit = std::thread::scope(|scope| {
             let (_alive, ended) = channel::<()>();
             scope.spawn(move || {
+                let mut told = self.spec.threads;
                 while ended.recv_timeout(POLL_EVERY) == Err(RecvTimeoutError::Timeout) {
                     poll();
+                    if let Some(now) = cores().filter(|now| *now != told) {
+                        let (file, text) = (self.spec.cores_file(), now.to_string());
+                        let written =
+                            write_via(self.folder(), &file, false, bytes(text.as_bytes()));
+                        told = written.map_or(told, |()| now);
+                    }
                 }
             });
             let mut listen = |message| locked(&live).hear(message);
             let listener = (!is_command).then_some(&mut listen as &mut dyn FnMut(Message));
             supervisor.run(process, token, log, self.timeout, listener)
         })?;
-        poll();
         let mut live = locked(&live);
+        live.poll(&metrics);
         let (seconds, finished) = (start.elapsed().as_secs_f64(), unix_time(SystemTime::now()));
         let provenance = Provenance { seconds, finished, ..std::mem::take(&mut live.provenance) };
         Ok(Ended { exit, failure: live.failure.take(), provenance, before })
@@ -190,7 +198,8 @@ impl Launch {
         }
         let mut strays = Vec::new();
         if self.spec.kind == COMMAND {
-            provenance.modules = depfile::read(&store.work.open(*key))?;
+            provenance.modules =
+                depfile::read(&store.work.open(*key), &self.manifest, store.root.path())?;
             provenance.doubt = process::pipe_warning(&self.spec);
             provenance.doubt.iter().for_each(|doubt| on_event(&Event::Warning(doubt.clone())));
             provenance.warnings.extend(provenance.doubt.clone());

@@ -92,9 +92,7 @@ impl<'a> Live<'a> {
         on_event: &'a mut (dyn FnMut(&Event) + Send),
     ) -> Self {
         activity.started = unix_time(SystemTime::now());
-        activity.write(workspace);
-        let (failure, events, lines, first, total, has_complained) = Default::default();
-        let saved = Some(Instant::now());
+        let (failure, events, lines, first, total, saved, has_complained) = Default::default();
         Self {
             provenance,
             failure,
@@ -129,8 +127,8 @@ impl<'a> Live<'a> {
         }
     }
 
-    /// Reads what a command has added to its `metrics`, and saves what is new.
-    pub fn poll(&mut self, metrics: &Path) {
+    /// Reads what a command has added to its `metrics`.
+    pub fn poll(&mut self, metrics: &Path) -> &mut Self {
         let (reader, mut line, mut count) = std::mem::take(&mut self.lines);
         let (mut reader, mut last) =
             (reader.or_else(|| File::open(metrics).ok().map(BufReader::new)), None);
@@ -150,6 +148,11 @@ impl<'a> Live<'a> {
             self.hear(Message::Event(Event::Progress(Progress { done, total, detail })));
         }
         let _ = self.events.as_mut().map(EventFile::flush);
+        self
+    }
+
+    /// Saves what is new for `status`. A job that ends before its first poll saves nothing.
+    pub fn save_activity(&mut self) {
         if self.saved.is_none_or(|at| at.elapsed() >= HEARTBEAT) {
             self.activity.write(self.workspace);
             self.saved = Some(Instant::now());

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use waymark_kind::Event;
 
 use super::executor::{Attempt, Executor, Outcome};
+use super::idle_cores::CoreUse;
 use super::launch::{STARTS_AFRESH, Site, relay};
 use super::process::{Exit, GRACE, Supervisor};
 use super::resources::{Budget, Demand};
@@ -26,6 +27,7 @@ pub(crate) struct Local {
     pub token: String,
     pub cancel: Arc<AtomicBool>,
     pub observer: Arc<dyn Observer>,
+    pub core_use: CoreUse,
     /// Started by the first job, so that a run with nothing to do starts no process.
     pub supervisor: OnceLock<Result<Supervisor>>,
 }
@@ -85,13 +87,22 @@ impl Local {
         self.observer.started(name);
         let on_event = &mut |event: &Event| relay(&*self.observer, name, event);
         let site = &mut Site { store: attempt.store, key: inputs.material.key(), on_event };
-        let ended = launch.run(site, supervisor, &attempt.token, &granted.gpus.join(","), log)?;
+        let is_elastic = self.elastic
+            && attempt.job().policy.threads.is_none()
+            && attempt.plan.stage_of(attempt.id).kind.elastic;
+        let holding = self.core_use.hold(&attempt.token, granted.cores, is_elastic);
+        let (gpus, cores) = (granted.gpus.join(","), || holding.cores(self.budget.cores));
+        let ended = launch.run(site, supervisor, &attempt.token, &gpus, &cores, log)?;
 
         let unchanged =
             files.check_unchanged().and(inputs.check_stored()).and(launch.check_inputs());
         workspace.end(unchanged.is_ok())?;
         if matches!(ended.exit, Exit::Cancelled) {
             return unchanged.map(|()| Outcome::Cancelled);
+        }
+        if unchanged.is_ok() && ended.exit.check(None).is_ok() {
+            drop(holding);
+            (attempt.free_cores)(granted.cores);
         }
         let record = launch.seal(site, ended, unchanged)?.into();
         Ok(Outcome::Done { record, out: launch.spec.out })

@@ -3,6 +3,8 @@
 mod copies;
 mod depfile;
 mod executor;
+mod idle_cores;
+mod incremental;
 mod inputs;
 mod launch;
 mod live;
@@ -20,6 +22,7 @@ mod watch;
 
 pub(crate) use copies::remove_unused_copies;
 pub(crate) use executor::{Attempt, Executor, Outcome};
+pub(crate) use incremental::save_state;
 pub(crate) use inputs::{Inputs, VerifiedOutputs};
 pub use live::Activity;
 pub(crate) use local::Local;

@@ -34,6 +34,7 @@ pub fn shell(plan: &Plan, store: &Store, job: JobId, program: &[OsString]) -> Re
     }
 
     let attempt = Attempt {
+        free_cores: &drop,
         plan,
         store: local,
         id: job,

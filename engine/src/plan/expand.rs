@@ -28,7 +28,7 @@ pub(super) fn expand(
     configure: Configure,
 ) -> Checked<(Vec<Stage>, Vec<Job>)> {
     check_weight(manifest, &shapes)?;
-    let (stages, jobs) = (Vec::with_capacity(shapes.len()), Vec::new());
+    let (stages, jobs) = (Vec::with_capacity(shapes.len()), Vec::with_capacity(shapes.len()));
     let mut expander = Expander { manifest, configure, stages, jobs, wirings: HashMap::new() };
     // For each stage, whether the axis of replicates is its own or that of a stage before it.
     let mut downstream: Vec<bool> = Vec::with_capacity(shapes.len());

@@ -1,6 +1,7 @@
 //! What a manifest may say, but probably does not mean.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use waymark_kind::suggestion;
@@ -22,9 +23,12 @@ pub(super) fn all(manifest: &Manifest, shapes: &[Shape]) -> Checked<Vec<Fault>> 
             manifest.results().display()
         ))
     });
+    let results = manifest.results().canonicalize().ok();
     let of_stages = shapes.iter().flat_map(|shape| {
         let faults = undeclared_variables(manifest, shape).into_iter();
-        faults.chain(inputs_in_results(manifest, shape)).map(|fault| fault.of(&shape.spec.name))
+        let in_results =
+            results.iter().flat_map(|results| inputs_in_results(manifest, shape, results));
+        faults.chain(in_results).map(|fault| fault.of(&shape.spec.name))
     });
     Ok(namesake
         .chain(unused_axes(&manifest.params, shapes)?.into_iter().rev())
@@ -62,17 +66,18 @@ fn undeclared_variables(manifest: &Manifest, shape: &Shape) -> Vec<Fault> {
 }
 
 /// The inputs that point into the study's own results, which hold what an earlier run left.
-fn inputs_in_results(manifest: &Manifest, shape: &Shape) -> Vec<Fault> {
+fn inputs_in_results(manifest: &Manifest, shape: &Shape, results: &Path) -> Vec<Fault> {
     let paths = shape.inputs.iter().filter_map(|input| {
         let Target::Path(node) = &input.target else { return None };
         let points = shape.sweep.points(0);
         let axes = values(&points);
         let path =
             user_path(manifest, &Scope { params: &manifest.params, axes: &axes }, node).ok()?;
-        let results = manifest.results().canonicalize().ok()?;
-        Some((input, path.canonicalize().ok()?.strip_prefix(results).ok()?.to_owned()))
+        // All but its last part is resolved already.
+        let path = if path.is_symlink() { path.canonicalize().ok()? } else { path };
+        Some((input, path.strip_prefix(results).ok()?.to_owned()))
     });
-    let fault = |(input, path): (&super::inputs::Input, std::path::PathBuf)| {
+    let fault = |(input, path): (&super::inputs::Input, PathBuf)| {
         let parts =
             path.iter().map(|part| part.to_string_lossy()).filter(|part| !part.contains('='));
         let (name, output) = (&input.name, parts.collect::<Vec<_>>().join("/"));

@@ -11,12 +11,18 @@ use crate::lock::locked;
 use crate::plan::JobId;
 
 /// A job's critical path in microseconds, and then its place in the plan.
-type Rank = (u64, Reverse<JobId>);
+pub(super) type Rank = (u64, Reverse<JobId>);
+
+pub(super) fn rank(priority: f64, job: JobId) -> Rank {
+    ((priority * 1e6) as u64, Reverse(job))
+}
 
 struct Pool {
     free: Budget,
     /// The cores that were granted beyond the budget.
     owed: usize,
+    /// The jobs that have freed their cores early: how many, and the best rank among their readers.
+    storing: BTreeMap<JobId, (usize, Option<Rank>)>,
     /// Jobs are queued by demand, so that one look tells whether any of a queue can start.
     queues: BTreeMap<Demand, BTreeMap<Rank, oneshot::Sender<Grant>>>,
 }
@@ -29,36 +35,51 @@ pub(super) struct Allocator {
 /// Resources, which go back when this is dropped.
 pub(super) struct Grant {
     pub held: Budget,
+    job: JobId,
     allocator: Arc<Allocator>,
 }
 
 impl Allocator {
     pub fn new(budget: Budget) -> Arc<Self> {
         Arc::new(Self {
-            pool: Mutex::new(Pool { free: budget, owed: 0, queues: BTreeMap::new() }),
+            pool: Mutex::new(Pool {
+                free: budget,
+                owed: 0,
+                storing: BTreeMap::new(),
+                queues: BTreeMap::new(),
+            }),
             changed: Notify::new(),
         })
     }
 
     pub async fn acquire(&self, demand: Demand, priority: f64, job: JobId) -> Option<Grant> {
         let (sender, receiver) = oneshot::channel();
-        locked(&self.pool)
-            .queues
-            .entry(demand)
-            .or_default()
-            .insert(((priority * 1e6) as u64, Reverse(job)), sender);
+        locked(&self.pool).queues.entry(demand).or_default().insert(rank(priority, job), sender);
         self.changed.notify_one();
         receiver.await.ok()
     }
 
+    /// Frees the `cores` of a job whose process has ended, while its outputs wait for the disk. Only
+    /// a job that outranks its `best_reader` gets them, so the order of jobs stays the same.
+    pub fn free_early(&self, job: JobId, cores: usize, best_reader: Option<Rank>) {
+        let pool = &mut *locked(&self.pool);
+        pool.free.cores += cores;
+        pool.storing.insert(job, (cores, best_reader));
+        self.changed.notify_one();
+    }
+
     /// One core at once, even beyond the budget, for a job that is under way already.
-    pub fn overcommit(self: &Arc<Self>) -> Grant {
+    pub fn overcommit(self: &Arc<Self>, job: JobId) -> Grant {
         let pool = &mut *locked(&self.pool);
         match pool.free.cores {
             0 => pool.owed += 1,
             _ => pool.free.cores -= 1,
         }
-        Grant { held: Budget { cores: 1, memory: 0, gpus: Vec::new() }, allocator: self.clone() }
+        Grant {
+            held: Budget { cores: 1, memory: 0, gpus: Vec::new() },
+            job,
+            allocator: self.clone(),
+        }
     }
 
     /// Grants requests for as long as the run lasts.
@@ -72,8 +93,8 @@ impl Allocator {
                 tokio::task::yield_now().await;
                 tokio::task::yield_now().await;
             }
-            while let Some((sender, held)) = self.next() {
-                let _ = sender.send(Grant { held, allocator: self.clone() });
+            while let Some((job, sender, held)) = self.next() {
+                let _ = sender.send(Grant { held, job, allocator: self.clone() });
             }
         }
     }
@@ -82,29 +103,29 @@ impl Allocator {
         locked(&self.pool).queues.values().map(BTreeMap::len).sum()
     }
 
-    fn next(&self) -> Option<(oneshot::Sender<Grant>, Budget)> {
-        let Pool { free, queues, .. } = &mut *locked(&self.pool);
+    fn next(&self) -> Option<(JobId, oneshot::Sender<Grant>, Budget)> {
+        let Pool { free, queues, storing, .. } = &mut *locked(&self.pool);
         // A job that waits for a GPU or for memory lets others by. One that waits for cores does
         // not, or a wide job would never start.
         let fitting = queues
             .iter()
             .filter(|(demand, _)| demand.gpus <= free.gpus.len() && demand.memory <= free.memory);
-        let (_, demand) = fitting
+        let (first @ (_, Reverse(job)), demand) = fitting
             .filter_map(|(demand, queue)| Some((*queue.last_key_value()?.0, *demand)))
             .max()?;
-        if demand.threads > free.cores {
+        let reserved = storing.values().filter(|(_, reader)| *reader > Some(first));
+        let available = free.cores.saturating_sub(reserved.map(|(cores, _)| cores).sum());
+        if demand.threads > available {
             return None;
         }
         let waiting: usize = queues.values().map(BTreeMap::len).sum();
         let (_, sender) = queues.get_mut(&demand)?.pop_last()?;
-        let cores = if demand.elastic {
-            (free.cores / waiting).max(demand.threads)
-        } else {
-            demand.threads
-        };
+        let cores =
+            if demand.elastic { (available / waiting).max(demand.threads) } else { demand.threads };
         free.cores -= cores;
         free.memory -= demand.memory;
         Some((
+            job,
             sender,
             Budget { cores, memory: demand.memory, gpus: free.gpus.drain(..demand.gpus).collect() },
         ))
@@ -113,7 +134,8 @@ impl Allocator {
 
 impl Drop for Grant {
     fn drop(&mut self) {
-        let Pool { free, owed, .. } = &mut *locked(&self.allocator.pool);
+        let Pool { free, owed, storing, .. } = &mut *locked(&self.allocator.pool);
+        self.held.cores -= storing.remove(&self.job).map_or(0, |(cores, _)| cores);
         let repaid = self.held.cores.min(*owed);
         *owed -= repaid;
         free.cores += self.held.cores - repaid;

@@ -24,6 +24,7 @@ pub(super) fn all(
         token: token.to_owned(),
         cancel: cancel.clone(),
         observer: observer.clone(),
+        core_use: Default::default(),
         supervisor: OnceLock::new(),
     };
     vec![Arc::new(Slurm::new(slurm, store.work.clone(), cancel, observer.clone())), Arc::new(local)]

@@ -1,6 +1,7 @@
 //! Bringing a study up to date.
 
 mod allocator;
+mod cleaner;
 mod dag;
 mod executors;
 mod options;

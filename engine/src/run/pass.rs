@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::allocator::Allocator;
+use super::allocator::{Allocator, rank};
 use super::executors;
 use super::options::RunOptions;
 use super::runner::Runner;
@@ -144,7 +144,8 @@ impl<'a> Pass<'a> {
             executor: executor.clone(),
         };
         let pools: Vec<_> = self.executors.iter().map(pool).collect();
-        let places = detached.into_iter().map(|(job, at)| (job, pools[at].allocator.overcommit()));
+        let places =
+            detached.into_iter().map(|(job, at)| (job, pools[at].allocator.overcommit(job)));
         let on_stored = Box::new(self.on_stored(states));
 
         let runner = Runner::new(
@@ -157,6 +158,13 @@ impl<'a> Pass<'a> {
         let keys = plan.jobs.iter().zip(states);
         runner.pins.add(keys.filter_map(|(job, state)| Some((job.name.as_str(), state.key()?))))?;
         results::show(plan, self.run.store, states, &**self.run.observer)?;
+        let priorities = critical_paths(plan, weights.collect());
+        let mut best_readers = vec![None; plan.jobs.len()];
+        for (id, job) in plan.jobs.iter().enumerate() {
+            for parent in job.parents() {
+                best_readers[parent] = best_readers[parent].max(Some(rank(priorities[id], id)));
+            }
+        }
         Ok(Scheduler {
             plan: plan.clone(),
             options: self.run.options.clone(),
@@ -164,7 +172,8 @@ impl<'a> Pass<'a> {
             detached: Mutex::new(places.collect()),
             pools,
             states: states.to_vec(),
-            priorities: critical_paths(plan, weights.collect()),
+            priorities,
+            best_readers,
             observer: self.run.observer.clone(),
             on_stored,
             failed: false.into(),

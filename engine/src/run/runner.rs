@@ -6,7 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
-use crate::execute::{Attempt, Budget, Executor, Inputs, Outcome, VerifiedOutputs, kill_attempt};
+use super::cleaner::Cleaner;
+use crate::execute::{
+    Attempt, Budget, Executor, Inputs, Outcome, VerifiedOutputs, kill_attempt, save_state,
+};
 use crate::files::{remove, tail};
 use crate::key::Key;
 use crate::lock::{Lock, locked};
@@ -28,7 +31,13 @@ pub(super) enum Attempted {
 }
 
 /// An executor, with the resources that it is to use.
-pub(super) type Slot<'a> = (&'a dyn Executor, &'a Budget);
+#[derive(Clone, Copy)]
+pub(super) struct Slot<'a> {
+    pub executor: &'a dyn Executor,
+    pub granted: &'a Budget,
+    /// See [`Attempt::free_cores`].
+    pub free_cores: &'a (dyn Fn(usize) + Sync),
+}
 
 pub(super) struct Runner {
     plan: Arc<Plan>,
@@ -44,6 +53,7 @@ pub(super) struct Runner {
     /// The forced jobs whose saved state this run has thrown away.
     restarted: Mutex<HashSet<JobId>>,
     verified: VerifiedOutputs,
+    cleaner: Cleaner,
 }
 
 impl Runner {
@@ -55,6 +65,7 @@ impl Runner {
         forced: Vec<bool>,
     ) -> Result<Self> {
         let pins = store.local.gc_roots(&plan.manifest).pins(&token)?;
+        let cleaner = Cleaner::start(&store.local.root);
         let (attempts, computed, restarted, verified) = Default::default();
         Ok(Self {
             plan,
@@ -67,6 +78,7 @@ impl Runner {
             computed,
             restarted,
             verified,
+            cleaner,
         })
     }
 
@@ -102,7 +114,8 @@ impl Runner {
         let key = inputs.material.key();
         self.move_to(id, State::Due { key, damaged: false }, state)?;
 
-        let Some(workspace) = &store.work.try_lock(key)? else { return Ok(Attempted::Busy) };
+        let Some(held) = store.work.try_lock(key)? else { return Ok(Attempted::Busy) };
+        let workspace = &held;
         let forced = self.forced[id] && !locked(&self.computed).contains(&key);
         let look_up = || modules::look_up(plan, &self.store, id, &inputs.material);
         if !forced && let (whole, Lookup::Hit(record)) = look_up() {
@@ -110,12 +123,16 @@ impl Runner {
             return Ok(Attempted::Ended(Ending::Cached));
         }
         let token = format!("{}_{}", self.token, self.attempts.fetch_add(1, Ordering::Relaxed));
-        let attempt = Attempt { plan, store, id, inputs, workspace, token, forced };
+        let free_cores = slot.map_or(&drop as _, |slot| slot.free_cores);
+        let attempt = Attempt { plan, store, id, inputs, workspace, token, forced, free_cores };
         let outcome = match (self.detached_on(workspace)?, slot) {
             (Some(executor), _) => executor.reattach(&attempt),
             (None, None) => return Ok(Attempted::Lost),
             (None, _) if !self.clear_earlier(&attempt)? => return Ok(Attempted::Busy),
-            (None, Some((executor, granted))) => executor.execute(&attempt, granted),
+            (None, Some(Slot { executor, granted, .. })) => {
+                self.cleaner.provide(workspace, &attempt.token, &store.root);
+                executor.execute(&attempt, granted)
+            }
         };
         let seconds = match outcome.inspect_err(|_| *log_tail = tail(&workspace.log()))? {
             Outcome::Lost => return Ok(Attempted::Lost),
@@ -124,13 +141,18 @@ impl Runner {
                 // Held until the key is pinned, as the job's modules may have made it another.
                 let _no_gc = store.root.block_gc()?;
                 let key = store.publish(&inputs.material, &record, &out, &workspace.log())?;
+                if !plan.stage_of(id).kind.incremental.is_empty() {
+                    // Without it, a later job only takes longer.
+                    let _ = save_state(store, key, &record, workspace);
+                }
                 let seconds = record.provenance.seconds;
                 self.move_to(id, State::Cached { key, record: record.into() }, state)?;
                 seconds
             }
         };
         locked(&self.computed).insert(key);
-        let _ = remove(&workspace.folder);
+        let token = attempt.token;
+        self.cleaner.clean(held, token, seconds);
         Ok(Attempted::Ended(Ending::Ran { seconds }))
     }
 

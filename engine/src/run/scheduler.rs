@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::allocator::{Allocator, Grant};
+use super::allocator::{Allocator, Grant, Rank};
 use super::dag;
 use super::options::RunOptions;
-use super::runner::{Attempted, Runner};
+use super::runner::{Attempted, Runner, Slot};
 use crate::execute::Executor;
 use crate::lock::locked;
 use crate::observer::{Ending, Observer};
@@ -40,6 +40,8 @@ pub(super) struct Scheduler {
     pub states: Vec<State>,
     /// For each job, the estimated time from its start to the end of all that reads it.
     pub priorities: Vec<f64>,
+    /// For each job, the best rank among the jobs that read it.
+    pub best_readers: Vec<Option<Rank>>,
     /// The jobs that an earlier run left with an executor, each with the place that it has there.
     pub detached: Mutex<HashMap<JobId, Grant>>,
     pub observer: Arc<dyn Observer>,
@@ -51,7 +53,8 @@ pub(super) struct Scheduler {
 impl Scheduler {
     pub fn run(self: &Arc<Self>, jobs: &[JobId]) -> Result<Vec<Arc<JobResult>>> {
         let capacity = self.pools.iter().map(|pool| pool.executor.capacity().cores);
-        let threads = capacity.fold(0, usize::saturating_add).min(jobs.len());
+        // For each job that runs, another may be storing its outputs.
+        let threads = capacity.fold(0, usize::saturating_add).saturating_mul(2).min(jobs.len());
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .max_blocking_threads(threads + locked(&self.detached).len() + 1)
@@ -120,9 +123,15 @@ impl Scheduler {
             let granted = grant.as_ref().filter(|_| !reattaches).map(|grant| grant.held.clone());
             let (own, executor, parents, mut now) =
                 (self.clone(), executor.clone(), parents.clone(), state.clone());
+            let allocator = allocator.clone();
             let attempted;
             (attempted, *state) = tokio::task::spawn_blocking(move || {
-                let slot = granted.as_ref().map(|granted| (&*executor, granted));
+                let free_cores = &|cores| allocator.free_early(job, cores, own.best_readers[job]);
+                let slot = granted.as_ref().map(|granted| Slot {
+                    executor: &*executor,
+                    granted,
+                    free_cores,
+                });
                 let attempted = own.runner.attempt(job, &parents, slot, &mut now);
                 if let (Attempted::Ended(ending), State::Cached { .. }) = (&attempted, &now) {
                     (own.on_stored)(&JobResult { job, ending: ending.clone(), state: now.clone() });

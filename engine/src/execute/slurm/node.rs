@@ -126,7 +126,8 @@ fn work(
     let token = new_token();
     let supervisor = Supervisor::start(&token, stop.clone(), NOTICE)?;
     let site = &mut Site { store, key: order.key, on_event: &mut on_event };
-    let ended = launch.run(site, &supervisor, &format!("{token}_0"), &gpus(order.gpus), log)?;
+    let ended =
+        launch.run(site, &supervisor, &format!("{token}_0"), &gpus(order.gpus), &|| None, log)?;
     std::thread::sleep(SIGNAL_LAG);
     let stopped = stop.load(Ordering::Relaxed) || matches!(ended.exit, Exit::Cancelled);
 

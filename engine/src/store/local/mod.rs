@@ -4,6 +4,7 @@
 //! format                 the layout's version
 //! objects/DIGEST/        one job's outputs, read-only, named by their content
 //! records/KEY.json       which outputs a key gave, and how; KEY.log is what the job printed
+//! records/KEY.state/     what it left for a later job to go on from
 //! work/KEY/              a job that is running or has not succeeded yet
 //! unsaved/KEY/           what a job made that could not be stored, until it is adopted
 //! environments/, python/ Python environments, and the folder on a command's PYTHONPATH
