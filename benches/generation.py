@@ -8,7 +8,7 @@ Start-up is left out of both. Waymark's time is that of the whole command less t
 with one prompt, so it includes reading and writing Parquet. The peer tokenises, generates and
 decodes in a warm process, with the allocator settings of Waymark's worker.
 
-Exits 1 unless Waymark is 3 times as fast.
+Exits 1 unless Waymark is 4 times as fast.
 """
 
 import itertools
@@ -43,7 +43,7 @@ from common import (
     warm_peer,
 )
 
-TARGET = 3
+TARGET = 4
 MAX_NEW_TOKENS = 24
 # Rounding can settle a near tie between two tokens either way.
 EQUAL_OUTPUTS = 0.998

@@ -1,9 +1,10 @@
-"""Times `model.pretrain` beside `transformers`, and beside lean eager PyTorch (peers/lean.py).
+"""Times `model.pretrain` beside `transformers`, eager and compiled, and beside peers/lean.py.
 
-All three train the same weights in f32 on the same corpus, in batches of 8 blocks of 128 tokens,
+All train the same weights in f32 on the same corpus, in batches of 8 blocks of 128 tokens,
 with AdamW and clipping, on the same threads. The peers have PyTorch's fused AdamW and the
 allocator settings of Waymark's worker. Start-up is left out of all: Waymark's time is that of a
-long run less that of a run of one step, and the peers time their loops in a warm process.
+long run less that of a run of one step, and the peers time their loops in a warm process, after
+compiling.
 
 Waymark draws its own order of blocks. So each side first trains on a corpus of one batch, where
 every loss and gradient norm must agree, and then the timed runs must agree in their mean loss.
@@ -45,8 +46,13 @@ from common import (
 )
 
 BLOCK, BATCH = 128, 8
-PEERS = {"transformers": "`transformers`", "lean": "lean PyTorch"}
-TARGETS = {("default", "transformers"): 1.5, ("default", "lean"): 1.2, ("paper", "lean"): 1.0}
+PEERS = {"transformers": "`transformers`", "compiled": "`torch.compile`", "lean": "lean PyTorch"}
+TARGETS = {
+    ("default", "transformers"): 1.7,
+    ("default", "compiled"): 1.5,
+    ("default", "lean"): 1.2,
+    ("paper", "lean"): 1.0,
+}
 CHECKED_STEPS = {"default": 10, "paper": 2}
 
 Log = list[dict[str, Any]]
@@ -145,7 +151,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--threads", type=positive, default=CORES)
     parser.add_argument("--sizes", nargs="+", choices=list(MODELS), default=list(MODELS))
-    parser.add_argument("--steps", type=positive, default=50, help="timed at the default size")
+    parser.add_argument("--steps", type=positive, default=100, help="timed at the default size")
     parser.add_argument("--paper-steps", type=positive, default=2, help="timed at the paper size")
     parser.add_argument("--peak", type=Path, help="the example `peak`; by default, beside waymark")
     args = parser.parse_args()

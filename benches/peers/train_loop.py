@@ -1,4 +1,4 @@
-"""Trains from Waymark's untrained checkpoint, with `transformers` or with lean.py."""
+"""Trains from Waymark's untrained checkpoint, with `transformers`, its compilation, or lean.py."""
 
 import random
 from collections.abc import Callable
@@ -27,6 +27,11 @@ def prepare(side: str, corpus: str, rates: list[float]) -> Callable[[], object]:
     data = blocks(corpus, given["start"], given["block"])
     model = transformers.LlamaForCausalLM.from_pretrained(given["start"], use_cache=False).train()
     lean = Lean(model, given["block"]) if side == "lean" else None
+    forward = torch.compile(model) if side == "compiled" else model
+    if side == "compiled":
+        # Compiling is start-up. The empty gradient below replaces this pass's.
+        first = data[: given["batch"]].clone()
+        forward(first, labels=first).loss.backward()
     weights = lean.parameters() if lean else list(model.parameters())
     groups = [
         {"params": [weight for weight in weights if weight.dim() > 1], "weight_decay": 0.1},
@@ -47,7 +52,7 @@ def prepare(side: str, corpus: str, rates: list[float]) -> Callable[[], object]:
         log = []
         for rate, rows in zip(rates, order, strict=False):
             tokens = data[rows]
-            loss = lean.loss(tokens) if lean else model(tokens, labels=tokens).loss
+            loss = lean.loss(tokens) if lean else forward(tokens, labels=tokens).loss
             loss.backward()
             norm = torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             for group in optimizer.param_groups:

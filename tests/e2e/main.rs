@@ -37,4 +37,5 @@ mod staleness;
 mod studies;
 mod sweeps;
 mod tables;
+mod training;
 mod watching;

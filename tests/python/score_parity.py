@@ -4,6 +4,7 @@ import json
 import sys
 
 import torch
+import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
@@ -23,5 +24,7 @@ def score(case):
     }
 
 
+transformers.logging.disable_progress_bar()
+transformers.logging.set_verbosity_error()
 with torch.no_grad():
     print(json.dumps([score(case) for case in json.load(sys.stdin)]))

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use waymark_decoder::{Experts, Spec};
 
 use crate::{Architecture, Pretrain, RopeScaling, Tokenizer, read_json};
 
@@ -46,8 +47,8 @@ struct Stored {
     #[serde(default)]
     tie_word_embeddings: bool,
     rope_theta: Option<f64>,
-    rms_norm_eps: f64,
-    max_position_embeddings: u32,
+    rms_norm_eps: Option<f64>,
+    max_position_embeddings: Option<u32>,
 }
 
 impl Config {
@@ -126,7 +127,12 @@ impl Config {
         ensure!(stored.num_hidden_layers > 0, "`num_hidden_layers: 0` is not supported");
         let name = if json["rope_scaling"].is_null() { "rope_parameters" } else { "rope_scaling" };
         let rope = &json[name];
-        let rope_scaling = RopeScaling::read(rope, stored.max_position_embeddings)
+        let context = stored.max_position_embeddings.unwrap_or(match stored.model_type {
+            Architecture::Llama => 2048,
+            Architecture::Qwen2 | Architecture::Qwen3 => 32_768,
+            Architecture::Mixtral => 131_072,
+        });
+        let rope_scaling = RopeScaling::read(rope, context)
             .with_context(|| format!("`{name}: {rope}` is not supported"))?;
         let rope_theta = rope["rope_theta"].as_f64().or(stored.rope_theta);
         Ok(Self {
@@ -143,8 +149,8 @@ impl Config {
             tie_embeddings: stored.tie_word_embeddings,
             rope_theta: rope_theta.unwrap_or(if mixtral { 1e6 } else { 1e4 }),
             rope_scaling,
-            norm_eps: stored.rms_norm_eps,
-            context: stored.max_position_embeddings.into(),
+            norm_eps: stored.rms_norm_eps.unwrap_or(if mixtral { 1e-5 } else { 1e-6 }),
+            context: context.into(),
         })
     }
 
@@ -152,8 +158,10 @@ impl Config {
     fn of_mistral(mut json: Value) -> Result<Self> {
         let window = json.get("sliding_window").map_or(Some(4096), Value::as_i64);
         json["model_type"] = "llama".into();
-        if json.get("num_key_value_heads").is_none() {
-            json["num_key_value_heads"] = 8.into();
+        for (name, default) in [("num_key_value_heads", 8), ("max_position_embeddings", 131_072)] {
+            if json.get(name).is_none() {
+                json[name] = default.into();
+            }
         }
         let config = Self::from_json(&json)?;
         Ok(Self { context: config.context.min(window.unwrap_or(i64::MAX)), ..config })
@@ -167,6 +175,27 @@ impl Config {
             "the tokenizer has {known} tokens, the model {vocabulary}; is it another model's?"
         );
         Ok(())
+    }
+
+    /// The decoder's sizes and options. This is where a family's name becomes layers.
+    pub fn spec(&self) -> Spec {
+        let experts =
+            Experts { count: self.experts as usize, per_token: self.experts_per_token as usize };
+        Spec {
+            vocabulary: self.vocabulary as usize,
+            width: self.width as usize,
+            layers: self.layers as usize,
+            heads: self.heads as usize,
+            kv_heads: self.kv_heads as usize,
+            head_size: self.head_size as usize,
+            ffn: self.ffn as usize,
+            norm_eps: self.norm_eps,
+            rope: self.rope(),
+            qkv_bias: self.architecture == Architecture::Qwen2,
+            qk_norm: self.architecture == Architecture::Qwen3,
+            experts: (self.architecture == Architecture::Mixtral).then_some(experts),
+            tie_embeddings: self.tie_embeddings,
+        }
     }
 
     /// The `head_size / 2` inverse frequencies of the rotary embedding, and the factor on its

@@ -68,7 +68,7 @@ pub(crate) fn check_epochs(epochs: Option<&[u32]>, inputs: &Wiring) -> Result<()
 
 impl Kind for Generate {
     const NAME: &'static str = "model.generate";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),

@@ -3,12 +3,17 @@
 //! This crate does not link libtorch, so `waymark check` and `plan` work without it. The tensor
 //! stages run in `waymark-worker`, one process a job.
 
+mod activations;
 mod chat;
 mod config;
 mod corpus;
 mod device;
+mod extended;
 mod generate;
+mod intervention;
+mod linear_probe;
 mod load;
+mod optimisation;
 mod parameters;
 mod ppo;
 mod pretrain;
@@ -25,14 +30,19 @@ mod train_tokenizer;
 mod training;
 mod weights;
 
+pub use activations::Activations;
 pub use chat::ChatTemplate;
 pub use config::Config;
 pub use corpus::{Sample, samples, texts};
 pub use device::Device;
 use device::WORKER;
+pub use extended::{Addition, Extended};
 pub use generate::Generate;
+pub use intervention::{Ablation, Intervention, Interventions, KnockOut, Patch, Sublayer};
+pub use linear_probe::LinearProbe;
 pub use load::Load;
-pub use ppo::Ppo;
+pub use optimisation::{Optimisation, Optimizer, Regularisation};
+pub use ppo::{Ppo, Rewards};
 pub use pretrain::Pretrain;
 pub use probe::Probe;
 pub use reward::{Outcome, Reward, judge};
@@ -46,15 +56,24 @@ pub use training::Training;
 use waymark_kind::Registry;
 pub use weights::{Element, StoredTensor, WEIGHTS, stored_tensors};
 
+/// `model.pretrain` or `model.sft`, with all its parameters.
+pub type Supervised<K> = Extended<Extended<K, Regularisation>, Optimisation>;
+/// `model.ppo`, with all its parameters.
+pub type FullPpo = Extended<Extended<Ppo, Rewards>, Optimisation>;
+/// `model.generate`, with all its parameters.
+pub type FullGenerate = Extended<Generate, Interventions>;
+
 /// Adds this crate's kinds.
 pub fn register(registry: &mut Registry) {
     registry
         .add::<TrainTokenizer>()
         .add::<Load>()
-        .delegate::<Pretrain>(WORKER)
-        .delegate::<Sft>(WORKER)
-        .delegate::<Ppo>(WORKER)
-        .delegate::<Generate>(WORKER)
+        .delegate::<Supervised<Pretrain>>(WORKER)
+        .delegate::<Supervised<Sft>>(WORKER)
+        .delegate::<FullPpo>(WORKER)
+        .delegate::<FullGenerate>(WORKER)
+        .delegate::<Activations>(WORKER)
+        .delegate::<LinearProbe>(WORKER)
         .delegate::<Score>(WORKER)
         .delegate::<Probe>(WORKER);
 }

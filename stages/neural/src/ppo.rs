@@ -1,14 +1,16 @@
 //! The `model.ppo` kind.
 
 use waymark_graph::GRAPH;
-use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring, columns};
+use waymark_kind::{ANY, Kind, Output, ParamError, Port, TABLE, Wiring, columns};
 
+use crate::extended::Addition;
+use crate::parameters::parameters;
 use crate::training::{CHECKPOINT, CHECKPOINTS, check_tuning, with_training_fields};
 use crate::{Lora, Reward, Schedule};
 
 with_training_fields! {
-    /// Fine-tunes a checkpoint by proximal policy optimisation, rewarding the paths that it samples
-    /// for following a graph. The model that it starts from is always kept, as epoch 0. A run that
+    /// Fine-tunes a checkpoint by proximal policy optimisation, rewarding what it samples for
+    /// following a graph, for matching a column, or as a script says. The model that it starts from is always kept, as epoch 0. A run that
     /// is stopped goes on from its last saved state.
     pub struct Ppo {
         /// The epoch of the checkpoint to start from. Left out, the last one.
@@ -58,8 +60,7 @@ with_training_fields! {
         #[schemars(range(min = 1))]
         pub minibatch: u32 = 64,
         /// The rollouts in memory at once. Left out, it is as many as hold 4,096 tokens on a CPU,
-        /// or as fit in a GPU's free memory. It is halved
-        /// if memory runs out.
+        /// or as fit in a GPU's free memory. It is halved if memory runs out.
         #[schemars(range(min = 1))]
         pub micro_batch: Option<u32> = None,
     }
@@ -68,7 +69,8 @@ with_training_fields! {
 
 impl Kind for Ppo {
     const NAME: &'static str = "model.ppo";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
+    const INCREMENTAL: &'static [&'static str] = crate::training::LENGTH;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),
@@ -98,7 +100,7 @@ impl Kind for Ppo {
                 "lr": float64 = "The learning rate.",
                 "rollouts": int64 = "The number of rollouts.",
                 "reward": float64 = "Their mean reward, without the KL penalty.",
-                "valid_edges": float64 = "Their mean share of steps that are edges.",
+                "valid_edges": float64 = "Their mean share of steps that are edges. Like the next five, it is null without `graph`.",
                 "arrived": float64 =
                     "The share that go from source to target and end, by any steps.",
                 "correct": float64 = "The share that arrive by edges alone.",
@@ -131,5 +133,57 @@ impl Kind for Ppo {
 
     fn gpus(&self) -> usize {
         self.device.gpus()
+    }
+}
+
+parameters! {
+    /// The rewards that `model.ppo` has besides that of a path. All that are given add up.
+    #[non_exhaustive]
+    pub struct Rewards {
+        /// A column of `prompts`. A rollout that ends, and whose text is that column's, earns 1.
+        /// White space and the end token do not count.
+        pub reward_match: Option<String> = None,
+        /// A shell command that is run once a step, with the input `script` as `$IN_SCRIPT`. It
+        /// reads a line of JSON for each rollout, and prints a line with the reward of each.
+        pub reward_run: Option<String> = None,
+    }
+}
+
+impl Addition<Ppo> for Rewards {
+    const INPUTS: &'static [Port] = &[
+        Ppo::INPUTS[0],
+        Port::new(
+            "prompts",
+            TABLE,
+            "The texts to continue; with `graph`, as `paths.split` writes them.",
+        )
+        .needs(&["prompt"]),
+        Ppo::INPUTS[2].optional(),
+        Port::new("script", ANY, "The file or folder that `reward_run` runs.").optional(),
+    ];
+
+    fn check(&self, base: &Ppo, inputs: &Wiring) -> Result<(), ParamError> {
+        let has_other = self.reward_match.is_some() || self.reward_run.is_some();
+        if inputs.get("graph").is_some() {
+            for column in ["source", "target"] {
+                inputs.require_column::<&str>("prompts", column, [])?;
+            }
+        } else if !has_other {
+            let why = "it has no reward; give the input `graph`, `reward_match` or `reward_run`";
+            return Err(ParamError::new(why));
+        } else if base.reward != Ppo::default().reward {
+            return Err(ParamError::at(
+                ["reward"],
+                "weighs a path's terms, and needs the input `graph`",
+            ));
+        }
+        if let Some(column) = &self.reward_match {
+            inputs.require_column("prompts", column, ["reward_match"])?;
+        }
+        if inputs.get("script").is_some() && self.reward_run.is_none() {
+            let why = "the input `script` needs `reward_run`, such as `python \"$IN_SCRIPT\"`";
+            return Err(ParamError::new(why));
+        }
+        if has_other { check_tuning(base, base.epoch, inputs) } else { base.check(inputs) }
     }
 }

@@ -6,7 +6,7 @@ use crate::training::{CHECKPOINT, CHECKPOINTS, with_training_fields};
 use crate::{Architecture, Loss, Packing, Schedule, Training, corpus};
 
 with_training_fields! {
-    /// Trains a decoder-only transformer from random weights, with AdamW, and keeps checkpoints as
+    /// Trains a decoder-only transformer from random weights, and keeps checkpoints as
     /// Hugging Face folders. A run that is stopped goes on from its last saved state.
     pub struct Pretrain {
         /// The family of the model.
@@ -103,6 +103,8 @@ impl Pretrain {
 impl Kind for Pretrain {
     const NAME: &'static str = "model.pretrain";
     const VERSION: u32 = 1;
+    const ELASTIC: bool = true;
+    const INCREMENTAL: &'static [&'static str] = crate::training::LENGTH;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("corpus", TABLE, "Samples: a `text` column, or `prompt` and `answer`."),
@@ -132,7 +134,7 @@ impl Kind for Pretrain {
             columns![
                 "epoch": int64 = "The epoch, from 1.",
                 "step": int64 = "The step, from 1.",
-                "loss": float64 = "The batch's mean cross-entropy in nats, before the step.",
+                "loss": float64 = "The batch's mean cross-entropy in nats, before the step, with any dropout and smoothing.",
                 "lr": float64 = "The learning rate.",
                 "grad_norm": float64 = "The norm of the gradient, before clipping.",
                 "tokens": int64 = "The tokens that the loss was taken on.",

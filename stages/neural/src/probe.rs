@@ -80,7 +80,7 @@ impl Probe {
 
 impl Kind for Probe {
     const NAME: &'static str = "model.probe";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),

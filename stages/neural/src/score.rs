@@ -3,6 +3,7 @@
 use waymark_kind::{Kind, Output, ParamError, Port, TABLE, Wiring, columns};
 
 use crate::generate::{check_epochs, with_input_columns};
+use crate::intervention::{self, Intervention};
 use crate::parameters::parameters;
 use crate::{Device, Precision};
 
@@ -16,6 +17,8 @@ parameters! {
         /// How many of the likeliest tokens after the prompt to list. At the size of the
         /// vocabulary or more, they are the whole distribution.
         pub top: u32 = 0,
+        /// Changes to the model or its activations, all made together.
+        pub interventions: Vec<Intervention> = Vec::new(),
         /// The texts in memory at once.
         #[schemars(range(min = 1))]
         pub batch: u32 = 64,
@@ -36,7 +39,7 @@ impl Score {
 
 impl Kind for Score {
     const NAME: &'static str = "model.score";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),
@@ -67,6 +70,7 @@ impl Kind for Score {
             inputs.require_column("texts", "continuation", ["top"])?;
         }
         inputs.columns("texts").map(Self::output_columns).transpose()?;
+        intervention::check(&self.interventions, inputs, "texts")?;
         check_epochs(self.epochs.as_deref(), inputs)
     }
 

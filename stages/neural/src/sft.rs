@@ -38,7 +38,9 @@ with_training_fields! {
 
 impl Kind for Sft {
     const NAME: &'static str = "model.sft";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
+    const ELASTIC: bool = true;
+    const INCREMENTAL: &'static [&'static str] = crate::training::LENGTH;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),

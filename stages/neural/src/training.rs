@@ -33,7 +33,7 @@ macro_rules! with_training_fields {
             /// The share of the steps over which the learning rate rises from zero.
             #[schemars(range(min = 0, max = 1))]
             pub warmup: f64 $(= $warmup)?,
-            /// AdamW's decay of the matrices. Norms and biases do not decay.
+            /// The decay of the matrices. Norms and biases do not decay.
             #[schemars(range(min = 0))]
             pub weight_decay: f64 $(= $weight_decay)?,
             /// AdamW's decay rate for the running mean of the gradient.
@@ -63,6 +63,9 @@ with_training_fields! {
         /// Whether epoch 0 is kept, whatever `keep` says.
         #[serde(skip)]
         keeps_start: bool,
+        /// Those that were added since.
+        #[serde(flatten)]
+        pub added: crate::Optimisation,
     }
 }
 
@@ -130,6 +133,10 @@ pub(crate) fn check_tuning(
     Training::of(params)?.check()?;
     epoch.map_or(Ok(()), |epoch| check_kept(inputs, epoch)).map_err(|fault| fault.under("epoch"))
 }
+
+/// The parameters that leave the steps that two runs have in common as they are, unless they move
+/// the learning rate.
+pub(crate) const LENGTH: &[&str] = &["epochs", "max_steps", "keep", "decay_share", "schedule"];
 
 pub(crate) const CHECKPOINTS: Output = Output::new(".", "model", "Every kept checkpoint.");
 pub(crate) const CHECKPOINT: Output =

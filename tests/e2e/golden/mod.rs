@@ -23,7 +23,9 @@ fn tolerance(stage: &Value) -> Option<Tolerance> {
     // have a fixed order, and a generation holds no floats.
     let libtorch = Some(Tolerance { relative: 1e-5, absolute: 1e-6 });
     match stage["kind"].as_str().unwrap() {
-        "model.ppo" | "model.probe" | "model.score" => libtorch,
+        "activations.probe" | "model.activations" | "model.ppo" | "model.probe" | "model.score" => {
+            libtorch
+        }
         "model.pretrain" if stage["with"]["fused"] == false => libtorch,
         "model.sft" if !stage["with"]["lora"].is_null() => libtorch,
         // These call the system's `exp`, `ln` or `pow`, or read a table from a kind that does.

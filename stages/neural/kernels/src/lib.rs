@@ -1,4 +1,4 @@
-//! Fused f32 CPU kernels for the decoder: matrix products, a whole training pass, and AdamW.
+//! The decoder's fused f32 back end for CPUs, and AdamW.
 //!
 //! At the sizes that a CPU can train, a tensor library spends much of a step on dispatch and cache
 //! misses. Here a few rows at a time take the forward and the backward pass through the whole
@@ -8,17 +8,27 @@
 //! the results are the same bits on every processor.
 
 mod adamw;
+mod attention;
 pub mod decode;
+mod deprecated;
+mod experts;
+mod layers;
 mod matrix;
 mod network;
 mod packed;
+mod pass;
 mod product;
 mod simd;
+mod tape;
 
 pub use adamw::{AdamW, norm};
-pub use network::{Losses, Network, Part, Shape};
+pub use deprecated::Shape;
+pub use layers::{Linear, Norm};
+pub use network::{Losses, Network, Part, Regularisation};
 pub use packed::Packed;
+pub use pass::{Context, Pass, unsupported};
 pub use simd::{available, instruction_set};
+pub use tape::Activations;
 
 /// The former name of [`decode`].
 #[deprecated = "renamed to `decode`"]

@@ -26,12 +26,16 @@ pub struct Panels<'a> {
 impl Packed {
     /// The layer whose `weight` has a row for each of its `outputs`, as PyTorch keeps it.
     pub fn new(weight: &[f32], outputs: usize, inputs: usize) -> Self {
-        Self::of(View::new(weight, outputs, inputs).transposed())
+        Self::within(View::new(weight, outputs, inputs).transposed(), Matrix::lasting)
     }
 
     pub(crate) fn of(matrix: View) -> Self {
+        Self::within(matrix, Matrix::unfilled)
+    }
+
+    fn within(matrix: View, allocate: fn(usize, usize) -> Matrix) -> Self {
         let (depth, columns) = (matrix.rows, matrix.columns);
-        let mut panels = Matrix::zeros(columns.div_ceil(LINE), depth * LINE);
+        let mut panels = allocate(columns.div_ceil(LINE), depth * LINE);
         vectorised! {
             for panel in 0..panels.rows {
                 let part = matrix.columns(panel * LINE..columns.min((panel + 1) * LINE));
@@ -39,6 +43,12 @@ impl Packed {
             }
         }
         Self { panels, depth, columns }
+    }
+
+    /// Copies one column of the matrix to `to`.
+    pub(crate) fn column(&self, column: usize, to: &mut [f32]) {
+        let lines = self.panels.row(column / LINE).as_chunks::<LINE>().0;
+        to.iter_mut().zip(lines).for_each(|(to, line)| *to = line[column % LINE]);
     }
 
     pub(crate) fn whole(&self) -> Panels<'_> {
@@ -55,6 +65,9 @@ impl Packed {
 
 #[inline(always)]
 fn fill(panel: &mut [[f32; LINE]], part: View) {
+    if part.columns < LINE {
+        panel.fill([0.0; LINE]);
+    }
     if part.column_stride == 1 {
         for (row, line) in panel.iter_mut().enumerate() {
             let source = &part.values[row * part.row_stride..][..part.columns];

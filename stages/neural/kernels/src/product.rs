@@ -23,15 +23,24 @@ impl Packed {
     pub fn apply(&self, x: &[f32], y: &mut [f32]) {
         let rows = x.len() / self.depth;
         assert_eq!(y.len(), rows * self.columns, "the outputs of {rows} rows");
-        y.fill(0.0);
         let target = Target { values: y, stride: self.columns };
-        add_product(target, View::new(x, rows, self.depth), self.whole());
+        write_product(target, View::new(x, rows, self.depth), self.whole());
     }
 }
 
 /// `target += left x right`
 pub fn add_product(target: Target, left: View, right: Panels) {
-    let Some(product) = Product::checked(target, left, right) else { return };
+    multiply(target, left, right, true);
+}
+
+/// `target = left x right`, where `left` has at least one column.
+pub fn write_product(target: Target, left: View, right: Panels) {
+    assert!(left.columns > 0);
+    multiply(target, left, right, false);
+}
+
+fn multiply(target: Target, left: View, right: Panels, adds: bool) {
+    let Some(product) = Product::checked(target, left, right, adds) else { return };
     let shares = (left.rows * right.depth * right.columns / WORTH_SHARING).max(1);
     let shares = if shares > 1 { shares.min(rayon::current_num_threads()) } else { 1 };
     let width = right.columns.div_ceil(shares).next_multiple_of(2 * LINE);
@@ -48,6 +57,8 @@ struct Product<'a> {
     stride: usize,
     left: View<'a>,
     right: Panels<'a>,
+    /// Whether it is added to the target, or replaces it.
+    adds: bool,
 }
 
 // SAFETY: each thread writes its own columns of the target, which is borrowed for the product.
@@ -55,14 +66,14 @@ unsafe impl Sync for Product<'_> {}
 
 impl<'a> Product<'a> {
     /// None if there is nothing to add.
-    fn checked(target: Target<'a>, left: View<'a>, right: Panels<'a>) -> Option<Self> {
+    fn checked(target: Target<'a>, left: View<'a>, right: Panels<'a>, adds: bool) -> Option<Self> {
         assert_eq!(left.columns, right.depth);
         let [row, step, column] = [left.rows, right.depth, right.columns].map(|n| n.checked_sub(1));
         let (row, step, column) = (row?, step?, column?);
         assert!(row * left.row_stride + step * left.column_stride < left.values.len());
         assert!(column / LINE * right.stride + right.depth * LINE <= right.values.len());
         assert!(column < target.stride && row * target.stride + column < target.values.len());
-        Some(Self { target: target.values.as_mut_ptr(), stride: target.stride, left, right })
+        Some(Self { target: target.values.as_mut_ptr(), stride: target.stride, left, right, adds })
     }
 }
 
@@ -122,7 +133,8 @@ impl Share<'_> {
         first: usize,
         column: usize,
     ) -> usize {
-        let (Product { target, stride, right, .. }, width) = (self.product, VECTORS * S::F32_LANES);
+        let (Product { target, stride, right, adds, .. }, width) =
+            (self.product, VECTORS * S::F32_LANES);
         let panel = right.values[column / LINE * right.stride..].as_ptr();
         // Each tile fetches its share of the next strip's panels.
         let fetched = width * size_of::<f32>() / left.rows.div_ceil(TILE_ROWS);
@@ -131,6 +143,7 @@ impl Share<'_> {
             let tile = Tile {
                 target: target.wrapping_add((first + row) * stride + column),
                 stride: *stride,
+                adds: *adds,
                 columns: width.min(self.columns.end - column),
                 left: left.rows(row..left.rows),
                 panel,
@@ -156,7 +169,7 @@ impl Share<'_> {
 
 /// A copy of `rows`, `stride` apart.
 fn narrowed(rows: View, stride: usize) -> Matrix {
-    let mut copy = Matrix::zeros(rows.rows, stride);
+    let mut copy = Matrix::unfilled(rows.rows, stride);
     for (index, row) in copy.each_mut().enumerate() {
         row[..rows.columns]
             .copy_from_slice(&rows.values[index * rows.row_stride..][..rows.columns]);
@@ -167,6 +180,7 @@ fn narrowed(rows: View, stride: usize) -> Matrix {
 struct Tile<'a> {
     target: *mut f32,
     stride: usize,
+    adds: bool,
     columns: usize,
     left: View<'a>,
     panel: *const f32,
@@ -210,7 +224,10 @@ impl Tile<'_> {
                     // SAFETY: the caller's promise, as the target has all these columns.
                     unsafe {
                         let at = self.target.add(row * self.stride).cast::<S::f32s>().add(vector);
-                        at.write_unaligned(simd.add_f32s(at.read_unaligned(), sums[row][vector]));
+                        at.write_unaligned(match self.adds {
+                            true => simd.add_f32s(at.read_unaligned(), sums[row][vector]),
+                            false => sums[row][vector],
+                        });
                     }
                 }
             }
@@ -223,6 +240,9 @@ impl Tile<'_> {
             let target = unsafe {
                 std::slice::from_raw_parts_mut(self.target.add(row * self.stride), self.columns)
             };
+            if !self.adds {
+                target.fill(0.0);
+            }
             crate::simd::add(target, pulp::bytemuck::cast_slice(&spilled[row]));
         }
     }
@@ -272,17 +292,17 @@ mod tests {
             let entry = |of: View, row, column: usize| {
                 of.values[row * of.row_stride + column * of.column_stride]
             };
-            let mut expected = before.copy();
+            let mut expected = before.clone();
             for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |at| (row, at))) {
                 expected.row_mut(row + 1)[column + 2] += (0..depth).fold(0.0, |sum, step| {
                     entry(left, row, step).mul_add(entry(right, step, column), sum)
                 });
             }
-            let (mut found, mut wide) = (before.copy(), before.copy());
+            let (mut found, mut wide) = (before.clone(), before.clone());
             add_product(found.at(1, 2), left, packed.whole());
             assert_eq!(found.values(), expected.values(), "{rows} x {depth} x {columns}");
             // Tiles of two panels, as AVX-512 has, whatever this processor is.
-            if let Some(product) = &Product::checked(wide.at(1, 2), left, packed.whole()) {
+            if let Some(product) = &Product::checked(wide.at(1, 2), left, packed.whole(), true) {
                 Share { product, columns: 0..columns }.run::<_, LINE, 32>(pulp::Scalar);
             }
             assert_eq!(wide.values(), expected.values(), "{rows} x {depth} x {columns}");

@@ -10,6 +10,10 @@ use anyhow::{Context, Result};
 pub fn write_atomically(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let (partial, folder) = (path.with_added_extension("partial"), path.with_file_name("."));
     let attempt = || -> Result<()> {
+        // A kill may have left links to stored files here, through which nothing must be written.
+        if partial.is_dir() {
+            fs::remove_dir_all(&partial)?;
+        }
         write(&partial)?;
         if partial.is_dir() {
             for file in fs::read_dir(&partial)? {

@@ -1,17 +1,21 @@
 //! Waymark's tensor stages, on libtorch. Their parameters are in `waymark-neural`.
 
+mod backend;
 mod cuda;
 mod deprecated;
 mod describe;
 mod durable;
 mod floats;
-mod generate;
+mod inference;
+mod linear_probe;
 mod memory;
 mod model;
 mod ppo;
 mod probe;
+mod prompts;
 mod runtime;
-mod score;
+mod sampler;
+mod spans;
 mod train;
 
 #[allow(deprecated, reason = "they are released")]
@@ -30,7 +34,9 @@ pub fn register(registry: &mut Registry) {
         .add_with(train::pretrain)
         .add_with(train::sft)
         .add_with(ppo::run)
-        .add_with(generate::run)
-        .add_with(score::run)
+        .add_with(inference::generate::run)
+        .add_with(inference::score::run)
+        .add_with(inference::activations::run)
+        .add_with(linear_probe::run)
         .add_with(probe::run);
 }

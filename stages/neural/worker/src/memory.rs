@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use waymark_kind::Job;
 use waymark_neural::{Architecture, Config};
@@ -67,17 +67,6 @@ fn machine_memory() -> u64 {
         .fold(all, u64::min)
 }
 
-#[derive(Debug)]
-pub struct OutOfMemory;
-
-impl std::fmt::Display for OutOfMemory {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(
-            "one row at a time does not fit; use shorter rows, a smaller model, or more memory",
-        )
-    }
-}
-
 /// The rows to hold at once. It is halved whenever memory runs out.
 pub struct MicroBatch<'a> {
     rows: Cell<usize>,
@@ -128,9 +117,10 @@ impl<'a> MicroBatch<'a> {
                 Err(panic) => resume_unwind(panic),
             }
             let rows = self.rows.get().min(most);
-            if rows <= 1 {
-                bail!(OutOfMemory);
-            }
+            ensure!(
+                rows > 1,
+                "one row at a time does not fit; use shorter rows, a smaller model, or more memory"
+            );
             self.rows.set(rows / 2);
             self.job.warn(format!(
                 "it ran out of memory with {rows} rows at a time, and goes on with {}",

@@ -23,6 +23,16 @@ impl Placement {
     pub const CPU: Self = Self { device: tch::Device::Cpu, kind: Kind::Float };
 }
 
+/// The error of arithmetic that has overflowed. It says in what.
+#[derive(Debug)]
+pub struct NotFinite(pub String);
+
+impl std::fmt::Display for NotFinite {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// Sets libtorch up for `job`.
 pub fn start(job: &Job, device: Device, precision: Precision) -> Result<Placement> {
     keep_freed_memory();
@@ -51,11 +61,6 @@ pub fn start(job: &Job, device: Device, precision: Precision) -> Result<Placemen
         Precision::Bf16 => Kind::BFloat16,
     };
     Ok(Placement { device, kind })
-}
-
-/// Records whether the fused kernels or libtorch do `job`'s arithmetic, as they round differently.
-pub fn note_backend(job: &Job, fused: bool) {
-    job.note("backend", if fused { "fused" } else { "libtorch" });
 }
 
 /// Each step frees its activations and asks for them again. Left alone, glibc hands those pages

@@ -1,56 +1,65 @@
-//! The decoder. LLaMA, Qwen2, Qwen3 and Mixtral are settings of it.
+//! A decoder's weights, in the form that its back end computes with.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::Result;
 use tch::{Kind, Tensor};
-use waymark_neural::{Architecture, Config};
+use waymark_decoder::{Dropout, Model, Spec};
+use waymark_kernels::{self as kernels, Activations};
+use waymark_neural::Config;
 
-use super::experts::{Experts, Routing};
-use super::layers::{Linear, Norm, Rope, SwiGlu, attention, cos_sin};
+use super::attention::RowAttention;
+use super::experts::Routing;
+use super::libtorch;
 use super::lora::Adapter;
-use super::weights::Weights;
+use super::weights::{ForKernels, Weights};
+use crate::backend::Backend;
+use crate::floats::{copy_to, to_tensor, to_vec};
 use crate::runtime::Placement;
 
 /// A decoder-only transformer.
 pub struct Decoder {
     pub(crate) config: Config,
+    pub(crate) spec: Spec,
     pub(crate) placement: Placement,
-    /// Whether it is frozen and computes with `waymark-kernels`.
-    pub(crate) kernels: bool,
+    /// Who does its passes. Training with the kernels goes round it, through `parameters`.
+    pub(crate) backend: Backend,
     /// Every weight, under its Hugging Face name. A frozen decoder lists none.
     pub(crate) parameters: Vec<(String, Tensor)>,
     /// The adapters, under the names of the weights that they change.
     pub(super) adapters: BTreeMap<String, Rc<Adapter>>,
-    embedding: Tensor,
-    pub(super) blocks: Vec<Block>,
-    norm: Norm,
-    head: Linear,
+    /// Where its folder's weights and config disagree.
+    pub(crate) warnings: Vec<String>,
+    layers: Layers,
+}
+
+enum Layers {
+    Libtorch(Model<Vec<libtorch::Matrix>, Tensor>),
+    Fused(Box<Model<kernels::Linear, kernels::Norm>>),
 }
 
 /// What one pass through the blocks gives.
 pub struct Pass {
     /// The residual stream after the last block: [rows x length, width].
     pub hidden: Tensor,
-    /// The decisions of each layer that has experts.
+    /// The decisions of each layer that has experts, if libtorch did the pass.
     pub routing: Vec<Routing>,
 }
 
 impl Decoder {
-    pub(super) fn new(config: Config, mut weights: Weights) -> Result<Self> {
-        let Config { vocabulary, width, layers, .. } = config;
-        let embedding = weights.take("model.embed_tokens.weight".into(), &[vocabulary, width])?;
-        let tied = config.tie_embeddings.then(|| Linear::of(&embedding, weights.kernels));
-        let blocks = (0..layers as usize).map(|layer| Block::new(&mut weights, layer, &config));
-        let blocks = blocks.collect::<Result<_>>()?;
-        let norm = Norm::new(&mut weights, "model.norm", width, &config)?;
-        let head = match tied {
-            Some(head) => head,
-            None => Linear::new(&mut weights, "lm_head", width, vocabulary)?,
+    pub(super) fn new(config: Config, mut weights: Weights, backend: Backend) -> Result<Self> {
+        let spec = config.spec();
+        let layers = match backend {
+            Backend::Fused => {
+                let from = &mut ForKernels { weights: &mut weights, eps: spec.norm_eps as f32 };
+                Layers::Fused(Model::load(&spec, from)?.into())
+            }
+            Backend::Libtorch(_) => Layers::Libtorch(Model::load(&spec, &mut weights)?),
         };
-        let Weights { placement, kernels, parameters, adapters, .. } = weights;
-        Ok(Self { config, placement, kernels, parameters, adapters, embedding, blocks, norm, head })
+        let warnings = Vec::from_iter(weights.unused());
+        let Weights { placement, parameters, adapters, .. } = weights;
+        Ok(Self { config, spec, placement, backend, parameters, adapters, warnings, layers })
     }
 
     /// The forward pass over `tokens`, which is [rows, length], through the last block.
@@ -58,29 +67,74 @@ impl Decoder {
     /// `segments` numbers every position, and a position attends only to earlier ones with its
     /// number. That keeps packed samples apart, and hides left padding.
     pub fn run(&self, tokens: &Tensor, segments: Option<&Tensor>) -> Pass {
-        let (rows, length) = tokens.size2().expect("tokens are [rows, length]");
-        let cos_sin = cos_sin(&self.config, length, self.placement);
-        let rope = Rope::new(&cos_sin, self.config.heads, self.placement.kind);
-        // Plain causal attention needs no mask, and has faster kernels.
-        let mask = segments.map(|segments| self.mask(segments, length));
-
-        let (mut hidden, mut routing) = (self.embed(&tokens.reshape(-1)), Vec::new());
-        for block in &self.blocks {
-            // [rows x length, heads, head_size] -> [rows, length, heads, head_size]
-            let [q, k, v] = block.project(&hidden).map(|x| x.unflatten(0, [rows, length]));
-            // -> [rows, heads, length, head_size]
-            let heads = [rope.apply(&q), rope.apply(&k), v].map(|x| x.transpose(1, 2));
-            // -> [rows x length, heads x head_size]
-            let attended =
-                attention(heads, mask.as_ref()).transpose(1, 2).reshape([rows * length, -1]);
-            hidden = block.finish(hidden, &attended, &mut routing);
-        }
-        Pass { hidden, routing }
+        self.run_with(tokens, segments, None)
     }
 
-    /// The start of the residual stream, which stays in f32 whatever the type of the products.
-    pub(super) fn embed(&self, tokens: &Tensor) -> Tensor {
-        self.embedding.index_select(0, tokens).to_kind(Kind::Float)
+    /// [`Self::run`], with `dropout` if the decoder is being trained.
+    pub(crate) fn run_with(
+        &self,
+        tokens: &Tensor,
+        segments: Option<&Tensor>,
+        dropout: Option<&Dropout>,
+    ) -> Pass {
+        let size = tokens.size2().expect("tokens are [rows, length]").into();
+        let attention = RowAttention::new(&self.config, self.placement, size, segments);
+        let mut rows = Rows { attention, spec: &self.spec };
+        self.pass(&tokens.reshape(-1), self.spec.layers, None, dropout, &mut rows)
+    }
+
+    /// Takes `tokens` through `depth` blocks, and ends with the `wanted` ones or else all.
+    pub(super) fn pass(
+        &self,
+        tokens: &Tensor,
+        depth: usize,
+        wanted: Option<&[usize]>,
+        dropout: Option<&Dropout>,
+        context: &mut (impl libtorch::Context + kernels::Context),
+    ) -> Pass {
+        match &self.layers {
+            Layers::Libtorch(model) => {
+                let mut pass = libtorch::Pass {
+                    tokens: Some(tokens),
+                    wanted: wanted.map(|rows| self.positions(rows)),
+                    dropout,
+                    context: Some(context),
+                    ..libtorch::Pass::head(&self.spec, self.placement)
+                };
+                Pass { hidden: model.forward(&mut pass, depth), routing: pass.routing }
+            }
+            Layers::Fused(model) => {
+                let tokens = Vec::<i64>::try_from(tokens).expect("tokens are a vector of integers");
+                let tokens = Vec::from_iter(tokens.into_iter().map(|token| token as usize));
+                let mut pass = kernels::Pass::inference(&self.spec, &tokens, wanted, context);
+                let stream = model.forward(&mut pass, depth);
+                Pass { hidden: to_tensor(stream.values(), self.spec.width), routing: Vec::new() }
+            }
+        }
+    }
+
+    /// The logits of the next token, for any selection of a pass's `hidden`.
+    pub fn logits(&self, hidden: &Tensor) -> Tensor {
+        match &self.layers {
+            Layers::Libtorch(model) => {
+                let mut pass = libtorch::Pass::head(&self.spec, self.placement);
+                model.logits(&mut pass, hidden).to_kind(Kind::Float)
+            }
+            Layers::Fused(model) => {
+                let stream = Activations::new(&to_vec(hidden), self.spec.width);
+                let logits = model.logits(&mut kernels::Pass::head(&self.spec), &stream);
+                let mut size = hidden.size();
+                size.splice(size.len() - 1.., [self.config.vocabulary]);
+                Tensor::from_slice(logits.values()).view(&size[..])
+            }
+        }
+    }
+
+    /// `hidden` after the final norm, in f32: the input of a value head.
+    pub(crate) fn features(&self, hidden: &Tensor) -> Tensor {
+        let Layers::Libtorch(model) = &self.layers else { unreachable!("a policy is not frozen") };
+        let mut pass = libtorch::Pass::head(&self.spec, self.placement);
+        model.features(&mut pass, hidden).to_kind(Kind::Float)
     }
 
     /// `values` as a tensor on the decoder's device.
@@ -88,14 +142,9 @@ impl Decoder {
         Tensor::from_slice(values).to_device(self.placement.device)
     }
 
-    /// The logits of the next token, for any selection of a pass's `hidden`.
-    pub fn logits(&self, hidden: &Tensor) -> Tensor {
-        self.head.forward(&self.norm.forward(hidden)).to_kind(Kind::Float)
-    }
-
-    /// `hidden` after the final norm, in f32: the input of a value head.
-    pub(crate) fn features(&self, hidden: &Tensor) -> Tensor {
-        self.norm.forward(hidden).to_kind(Kind::Float)
+    /// The same for places in a list.
+    pub(crate) fn positions(&self, places: &[usize]) -> Tensor {
+        self.indices(&Vec::from_iter(places.iter().map(|place| *place as i64)))
     }
 
     /// The tensors that training changes, by name.
@@ -104,95 +153,26 @@ impl Decoder {
         let factors = self.adapters.iter().flat_map(|(name, adapter)| adapter.factors(name));
         own.map(|(name, tensor)| (name.clone(), tensor.shallow_clone())).chain(factors).collect()
     }
+}
 
-    /// What to add to the attention scores: [rows, 1, length, length].
-    fn mask(&self, segments: &Tensor, length: i64) -> Tensor {
-        let Placement { device, kind } = self.placement;
-        let later = Tensor::ones([1, length, length], (Kind::Bool, device)).triu(1);
-        let segments = segments.narrow(1, 0, length);
-        let masked = later.logical_or(&segments.unsqueeze(2).ne_tensor(&segments.unsqueeze(1)));
-        let zeros = Tensor::zeros(masked.size(), (kind, device));
-        zeros.masked_fill(&masked, f64::NEG_INFINITY).unsqueeze(1)
+/// The context of a pass over padded rows. Its masks need libtorch's attention on either back end.
+struct Rows<'a> {
+    attention: RowAttention,
+    spec: &'a Spec,
+}
+
+impl libtorch::Context for Rows<'_> {
+    fn attend(&mut self, _layer: usize, qkv: [Tensor; 3]) -> Tensor {
+        self.attention.attend(qkv)
     }
 }
 
-pub(super) struct Block {
-    attention_norm: Norm,
-    query_key_value: [Linear; 3],
-    output: Linear,
-    query_key_norms: Option<[Norm; 2]>,
-    head_size: i64,
-    feed_forward_norm: Norm,
-    feed_forward: FeedForward,
-}
-
-enum FeedForward {
-    Dense(SwiGlu),
-    Sparse(Experts),
-}
-
-impl Block {
-    fn new(weights: &mut Weights, layer: usize, config: &Config) -> Result<Self> {
-        let Config { architecture, width, heads, kv_heads, head_size, .. } = *config;
-        let name = |part: &str| format!("model.layers.{layer}.{part}");
-        let norm = |weights: &mut _, part, size| Norm::new(weights, &name(part), size, config);
-        let attention_norm = norm(weights, "input_layernorm", width)?;
-        let mut project = |part: &str, heads: i64| -> Result<Linear> {
-            let name = name(&format!("self_attn.{part}_proj"));
-            let mut linear = Linear::new(weights, &name, width, heads * head_size)?;
-            if architecture == Architecture::Qwen2 {
-                linear.bias = Some(weights.take(name + ".bias", &[heads * head_size])?);
-            }
-            Ok(linear)
-        };
-        Ok(Self {
-            attention_norm,
-            query_key_value: [
-                project("q", heads)?,
-                project("k", kv_heads)?,
-                project("v", kv_heads)?,
-            ],
-            output: Linear::new(weights, &name("self_attn.o_proj"), heads * head_size, width)?,
-            query_key_norms: match architecture {
-                Architecture::Qwen3 => Some([
-                    norm(weights, "self_attn.q_norm", head_size)?,
-                    norm(weights, "self_attn.k_norm", head_size)?,
-                ]),
-                _ => None,
-            },
-            head_size,
-            feed_forward_norm: norm(weights, "post_attention_layernorm", width)?,
-            feed_forward: if architecture == Architecture::Mixtral {
-                FeedForward::Sparse(Experts::new(weights, &name("block_sparse_moe"), config)?)
-            } else {
-                let parts = ["gate_proj", "up_proj", "down_proj"];
-                FeedForward::Dense(SwiGlu::new(weights, &name("mlp"), parts, config)?)
-            },
-        })
+impl kernels::Context for Rows<'_> {
+    fn attend(&mut self, _layer: usize, qkv: [&mut [f32]; 3], attended: &mut [f32]) {
+        let Spec { heads, head_size, .. } = *self.spec;
+        let size = [(attended.len() / (heads * head_size)) as i64, -1, head_size as i64];
+        copy_to(&self.attention.attend(qkv.map(|x| Tensor::from_slice(x).view(size))), attended);
     }
 
-    /// The queries, keys and values of `x`, before RoPE: [tokens, heads, head_size].
-    pub fn project(&self, x: &Tensor) -> [Tensor; 3] {
-        let (x, tokens) = (self.attention_norm.forward(x), x.size()[0]);
-        let project = |linear: &Linear| linear.forward(&x).view([tokens, -1, self.head_size]);
-        let [query, key, value] = self.query_key_value.each_ref().map(project);
-        match &self.query_key_norms {
-            Some([of_query, of_key]) => [of_query.forward(&query), of_key.forward(&key), value],
-            None => [query, key, value],
-        }
-    }
-
-    /// The rest of the block: the output projection of `attended`, then the feed-forward network.
-    pub fn finish(&self, x: Tensor, attended: &Tensor, routing: &mut Vec<Routing>) -> Tensor {
-        let x = &x + self.output.forward(attended);
-        let normed = self.feed_forward_norm.forward(&x);
-        match &self.feed_forward {
-            FeedForward::Dense(network) => x + network.forward(&normed),
-            FeedForward::Sparse(experts) => {
-                let (mixed, decisions) = experts.forward(&normed);
-                routing.push(decisions);
-                x + mixed
-            }
-        }
-    }
+    fn hook(&mut self, _depth: usize, _stream: &mut [f32]) {}
 }

@@ -1,17 +1,6 @@
-//! Mixtral's sparse mixture of experts.
+//! Routing tokens to a sparse mixture of experts and back, on libtorch.
 
-use anyhow::Result;
 use tch::{Kind, Tensor};
-
-use super::Config;
-use super::layers::{Linear, SwiGlu};
-use super::weights::Weights;
-
-pub struct Experts {
-    router: Linear,
-    experts: Vec<SwiGlu>,
-    per_token: i64,
-}
 
 /// What one layer's router decided.
 pub struct Routing {
@@ -19,38 +8,35 @@ pub struct Routing {
     probabilities: Tensor,
     /// [tokens, experts a token]
     chosen: Tensor,
+    /// The token of each row that the experts get, and that expert's share in its output.
+    tokens: Tensor,
+    shares: Tensor,
 }
 
-impl Experts {
-    pub fn new(weights: &mut Weights, name: &str, config: &Config) -> Result<Self> {
-        let router = Linear::new(weights, &format!("{name}.gate"), config.width, config.experts)?;
-        let expert = |index| {
-            SwiGlu::new(weights, &format!("{name}.experts.{index}"), ["w1", "w3", "w2"], config)
-        };
-        let experts = (0..config.experts).map(expert).collect::<Result<_>>()?;
-        Ok(Self { router, experts, per_token: config.experts_per_token })
-    }
-
-    /// Runs each expert on its own tokens alone. `x` is [tokens, width].
-    pub fn forward(&self, x: &Tensor) -> (Tensor, Routing) {
-        let probabilities = self.router.forward(x).softmax(-1, Kind::Float);
-        let (gates, chosen) = probabilities.topk(self.per_token, -1, true, true);
+impl Routing {
+    /// Chooses the experts of each row of `x`, given its `logits`. Returns each expert's rows too.
+    /// One that has none still runs, so that every weight has a gradient.
+    pub fn new(logits: &Tensor, x: &Tensor, per_token: i64) -> (Self, Vec<Tensor>) {
+        let probabilities = logits.softmax(-1, Kind::Float);
+        let (gates, chosen) = probabilities.topk(per_token, -1, true, true);
         let gates = &gates / gates.sum_dim_intlist(-1, true, None);
 
         // One slot a token and chosen expert, sorted by expert.
         let slots = chosen.view(-1);
         let order = slots.argsort_stable(true, 0, false);
-        let tokens = order.floor_divide_scalar(self.per_token);
-        let counts = slots.bincount(None::<Tensor>, self.experts.len() as i64);
+        let tokens = order.floor_divide_scalar(per_token);
+        let counts = slots.bincount(None::<Tensor>, logits.size()[1]);
         let counts = Vec::<i64>::try_from(counts).expect("a count is a vector of integers");
-
-        // An expert with no tokens runs too, so that every weight has a gradient.
         let inputs = x.index_select(0, &tokens).split_with_sizes(counts, 0);
-        let outputs = self.experts.iter().zip(&inputs).map(|(expert, x)| expert.forward(x));
-        let outputs = Tensor::cat(&Vec::from_iter(outputs), 0);
-        let weighted = outputs * gates.view([-1, 1]).index_select(0, &order);
-        let mixed = Tensor::zeros(x.size(), (Kind::Float, x.device()));
-        (mixed.index_add(0, &tokens, &weighted), Routing { probabilities, chosen })
+        let shares = gates.view([-1, 1]).index_select(0, &order);
+        (Self { probabilities, chosen, tokens, shares }, inputs)
+    }
+
+    /// The weighted sum of the experts' `outputs` for each token.
+    pub fn mix(&self, outputs: &[Tensor]) -> Tensor {
+        let weighted = Tensor::cat(outputs, 0) * &self.shares;
+        let size = [self.chosen.size()[0], weighted.size()[1]];
+        Tensor::zeros(size, (Kind::Float, weighted.device())).index_add(0, &self.tokens, &weighted)
     }
 }
 

@@ -2,46 +2,47 @@
 
 mod objective;
 mod policy;
-mod queries;
+mod rewards;
 
 use anyhow::Result;
 pub use objective::{Losses, advantages};
 use policy::{Action, LogProbs, Rollout, ValueHead, micro_batches};
-use queries::Query;
 use rand::seq::SliceRandom;
+use rewards::Judge;
 use tch::Tensor;
-use waymark_graph::Graph;
-use waymark_kind::Job;
-use waymark_neural::{Outcome, Ppo, Tokenizer, Training, judge};
+use waymark_kind::{Job, Kind};
+use waymark_neural::{FullPpo, Outcome, Ppo, Tokenizer, Training};
 use waymark_table::Cell;
 
-use crate::generate::Sampler;
+use crate::backend::Backend;
 use crate::memory::MicroBatch;
-use crate::model::Decoder;
-use crate::runtime::{Draw, generator, note_backend};
+use crate::model::{Decoder, Edits};
+use crate::runtime::{Draw, generator};
+use crate::sampler::Sampler;
 use crate::train::{Gradient, Method, Plan, Trainer, fit, load_start};
 
 /// The number of a step's metrics: the columns of log.parquet from `rollouts` on, in order.
 const METRICS: usize = 14;
+/// Those of them, after `rollouts`, that describe paths.
+const PATH_TERMS: std::ops::Range<usize> = 1..7;
 
-pub fn run(params: &Ppo, job: &Job) -> Result<()> {
-    let training = Training::of(params)?.keeping_start();
+pub fn run(full: &FullPpo, job: &Job) -> Result<()> {
+    let (training, params): (_, &Ppo) = (Training::of(full)?.keeping_start(), full);
     let (decoder, tokenizer, folder) = load_start(job, params.epoch, params.lora, &training)?;
     // The policy is trained on libtorch, whatever computes the frozen reference.
-    note_backend(job, false);
-    let graph = Graph::read(job.input("graph")?)?;
-    let queries = queries::read(job, &graph, &decoder, &tokenizer)?;
-    let plan = Plan::new(&training, queries.len(), params.batch);
-    let longest = queries.iter().map(|query| query.prompt.len()).max().unwrap_or(0);
+    Backend::Libtorch("PPO's objective").announce(job);
+    let judge =
+        Judge::new(job, params.reward, &full.base.added, &tokenizer, decoder.config.context)?;
+    let plan = Plan::new(&training, judge.queries.len(), params.batch);
+    let longest = judge.queries.iter().map(|query| query.prompt.len()).max().unwrap_or(0);
     let row = longest + params.max_new_tokens as usize;
     let value = ValueHead::new(&decoder);
     let reference = Decoder::load(&folder, decoder.placement)?;
     let trainer = Trainer::new(decoder, value.tensors(), &training);
     let mut method = PpoLoop {
         params,
-        graph,
         tokenizer: &tokenizer,
-        queries: &queries,
+        judge: &judge,
         micro_batch: MicroBatch::to_train(
             &reference.config,
             reference.placement,
@@ -60,9 +61,8 @@ pub fn run(params: &Ppo, job: &Job) -> Result<()> {
 
 struct PpoLoop<'a> {
     params: &'a Ppo,
-    graph: Graph,
     tokenizer: &'a Tokenizer,
-    queries: &'a [Query],
+    judge: &'a Judge<'a>,
     micro_batch: MicroBatch<'a>,
     trainer: Trainer,
     value: ValueHead,
@@ -75,8 +75,16 @@ struct PpoLoop<'a> {
 
 impl Method<METRICS> for PpoLoop<'_> {
     type Stage = Ppo;
-    const MEAN: (&'static str, usize) = ("reward", 1);
-    const COUNT: (&'static str, usize) = ("rollouts", 0);
+    const METRICS: [&'static str; METRICS] = {
+        let (mut names, mut at) = ([""; METRICS], 0);
+        while at < METRICS {
+            names[at] = Ppo::OUTPUTS[3].columns[3 + at].0;
+            at += 1;
+        }
+        names
+    };
+    const MEAN: usize = 1;
+    const COUNT: usize = 0;
 
     fn trainer(&self) -> &Trainer {
         &self.trainer
@@ -85,19 +93,19 @@ impl Method<METRICS> for PpoLoop<'_> {
     fn step(&mut self, plan: &Plan, step: usize) -> Result<[f64; METRICS]> {
         if self.epoch != plan.epoch(step) {
             self.epoch = plan.epoch(step);
-            self.order = Vec::from_iter(0..self.queries.len());
+            self.order = Vec::from_iter(0..self.judge.queries.len());
             self.order.shuffle(&mut generator(self.params.seed, Draw::Order(self.epoch)));
         }
         let rows = &self.order[plan.rows(step)];
-        let (mut rollouts, paths) =
-            self.micro_batch.fit(rows.len(), |size| self.sample(rows, size))?;
-        let rewards = Vec::from_iter(paths.iter().map(|path| self.params.reward.of(path)));
+        let mut rollouts = self.micro_batch.fit(rows.len(), |size| self.sample(rows, size))?;
+        let tokens = Vec::from_iter(rollouts.iter().map(|rollout| &rollout.tokens[..]));
+        let (rewards, paths) = self.judge.rewards(rows, &tokens)?;
         let policy = self
             .micro_batch
             .fit(rows.len(), |size| self.estimate_advantages(&mut rollouts, &rewards, size))?;
         let losses = self.learn(&rollouts, plan, step)?;
 
-        let count = paths.len() as f64;
+        let count = rewards.len() as f64;
         let mean = |term: fn(&Outcome) -> f64| paths.iter().map(term).sum::<f64>() / count;
         let sampled = [
             count,
@@ -113,31 +121,34 @@ impl Method<METRICS> for PpoLoop<'_> {
     }
 
     fn log(&self, [rollouts, means @ ..]: [f64; METRICS], lr: f64) -> Vec<Cell> {
-        [lr.into(), Cell::Int(rollouts as i64)].into_iter().chain(means.map(Cell::Float)).collect()
+        let mut means = means.map(Cell::Float);
+        if !self.judge.has_graph() {
+            means[PATH_TERMS].fill(Cell::Null);
+        }
+        [lr.into(), Cell::Int(rollouts as i64)].into_iter().chain(means).collect()
     }
 }
 
 impl<'a> PpoLoop<'a> {
-    /// A rollout for each of the queries in `rows`, and what its path did.
-    fn sample(&self, rows: &[usize], size: usize) -> Result<(Vec<Rollout<'a>>, Vec<Outcome>)> {
+    /// A rollout for each of the queries in `rows`.
+    fn sample(&self, rows: &[usize], size: usize) -> Result<Vec<Rollout<'a>>> {
         let sampler = Sampler {
             decoder: &self.trainer.decoder,
             ends: self.tokenizer.ends(),
             max_new_tokens: self.params.max_new_tokens as usize,
             temperature: self.params.temperature,
         };
-        let (mut rollouts, mut attempts) = (Vec::new(), Vec::new());
+        let mut rollouts = Vec::new();
         for rows in rows.chunks(size) {
             let draws = |row: usize| generator(self.params.seed, Draw::Rollout(row, self.epoch));
             let (prompts, mut generators): (Vec<_>, Vec<_>) =
-                rows.iter().map(|&row| (&self.queries[row].prompt[..], draws(row))).unzip();
-            for (&row, tokens) in rows.iter().zip(sampler.complete(&prompts, &mut generators)?) {
-                let Query { prompt, ends } = &self.queries[row];
-                attempts.push((*ends, self.tokenizer.decode(&tokens)?));
-                rollouts.push(Rollout { prompt, tokens, actions: Vec::new() });
-            }
+                rows.iter().map(|&row| (&self.judge.queries[row].prompt[..], draws(row))).unzip();
+            let sampled =
+                sampler.complete(&prompts, &vec![Edits::default(); rows.len()], &mut generators)?;
+            let rollout = |(prompt, tokens)| Rollout { prompt, tokens, actions: Vec::new() };
+            rollouts.extend(prompts.into_iter().zip(sampled).map(rollout));
         }
-        Ok((rollouts, judge(&self.graph, &attempts)))
+        Ok(rollouts)
     }
 
     /// Fills in the rollouts' actions, and returns the policy's mean KL divergence and entropy.

@@ -55,7 +55,8 @@ pub struct LogProbs {
 
 impl LogProbs {
     pub fn new(decoder: &Decoder, batch: &Batch, temperature: f64) -> Self {
-        let (hidden, targets) = (batch.forward(decoder).hidden, decoder.indices(&batch.targets));
+        let (hidden, targets) =
+            (batch.forward(decoder, None).hidden, decoder.indices(&batch.targets));
         let all = (decoder.logits(&hidden) / temperature).log_softmax(-1, Kind::Float);
         let taken = all.gather(1, &targets.unsqueeze(1), false).squeeze_dim(1);
         Self { hidden, all, taken }

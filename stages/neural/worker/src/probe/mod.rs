@@ -9,34 +9,31 @@ use std::iter::zip;
 use std::path::{Path, PathBuf};
 
 use answers::{Answer, Prober};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use passages::Passages;
 use prompts::{Encoder, Prompt};
 use waymark_kind::{Job, Kind};
 use waymark_neural::{Probe, Tokenizer};
-use waymark_table::{Cell, Writer, batches, conform, row_count, to_array};
+use waymark_table::{Cell, Writer, batches, conform, to_array};
 
 use crate::durable::write_atomically;
-use crate::generate::{PromptWarnings, each_batch};
 use crate::memory::MicroBatch;
 use crate::model::{Config, Decoder, checkpoint_folder};
+use crate::prompts::{PromptTable, PromptWarnings, depth};
 use crate::runtime;
 
 pub fn run(params: &Probe, job: &Job) -> Result<()> {
     let placement = runtime::start(job, params.device, params.precision)?;
-    let path = job.input("prompts")?;
-    let schema = batches(path, &[])?.schema();
-    let names = Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()));
-    let (names, total) = (Probe::output_columns(&names)?, row_count(path)?);
-    ensure!(total > 0, "input `prompts` has no rows");
+    let input = PromptTable::open(job, "prompts", &["prompt"])?;
+    let (names, total) = (Probe::output_columns(&input.columns)?, input.rows);
 
     let folder = checkpoint_folder(job.input("model")?, params.epoch)?;
     let tokenizer = Tokenizer::load(&folder)?;
     let encoder = Encoder::new(params, &tokenizer)?;
-    let decoder = Decoder::load_for_inference(&folder, placement)?;
-    runtime::note_backend(job, decoder.kernels);
-    decoder.config.check_tokenizer(&tokenizer)?;
-    let depth = depth(params.hidden_layer, decoder.config.layers)?;
+    let decoder = Decoder::load_for_inference(&folder, placement, &[])?;
+    decoder.backend.announce(job);
+    decoder.vet(&tokenizer, job)?;
+    let depth = depth("hidden_layer", params.hidden_layer, decoder.spec.layers)?;
     let limit = params.max_prompt_tokens.map_or(i64::MAX, i64::from).min(decoder.config.context);
     let fits = |prompt: &&Prompt| prompt.tokens.len() as i64 <= limit;
     // Each batch is saved under the number of its first row.
@@ -44,12 +41,14 @@ pub fn run(params: &Probe, job: &Job) -> Result<()> {
 
     // A first pass finds a bad row before hours are spent on those above it.
     let mut passages = Passages::new(&decoder, &tokenizer, depth);
-    let (mut parts, mut long, mut warnings) = (Vec::new(), 0, PromptWarnings::default());
-    each_batch(path, params.batch as usize, &["prompt"], |table, first| {
+    // A prompt that is too long has a warning of its own here.
+    let (mut parts, mut long, mut warnings) =
+        (Vec::new(), 0, PromptWarnings::new(&tokenizer, i64::MAX));
+    input.each_batch(params.batch as usize, |table, first| {
         let saved = part(first).exists();
         for (prompt, row) in encoder.encode(table, first)?.iter().zip(first + 1..) {
             long += usize::from(!fits(&prompt));
-            warnings.count(&prompt.tokens, &tokenizer, &decoder);
+            warnings.count(&prompt.tokens);
             for text in prompt.passages.iter().filter(|_| fits(&prompt) && !saved) {
                 passages.register(text).with_context(|| format!("input `prompts`, row {row}"))?;
             }
@@ -60,13 +59,12 @@ pub fn run(params: &Probe, job: &Job) -> Result<()> {
     if long > 0 {
         job.warn(format!("prompts of more than {limit} tokens, not answered: {long} of {total}"));
     }
-    warnings.long = 0;
     warnings.warn(job);
 
     let max_new_tokens = params.max_new_tokens as usize;
     let prober = Prober { decoder: &decoder, ends: tokenizer.ends(), max_new_tokens, depth };
     let at_once = MicroBatch::new(params.batch as usize, job);
-    each_batch(path, params.batch as usize, &["prompt"], |table, first| {
+    input.each_batch(params.batch as usize, |table, first| {
         job.progress(first as u64, total, String::new);
         if part(first).exists() {
             return Ok(());
@@ -96,17 +94,6 @@ pub fn run(params: &Probe, job: &Job) -> Result<()> {
     })?;
     job.progress(total, total, String::new);
     join(&parts, &job.out().join("probes.parquet"))
-}
-
-/// The blocks before the hidden state that `hidden_layer` names.
-fn depth(hidden_layer: i32, layers: i64) -> Result<usize> {
-    let depth = i64::from(hidden_layer) + if hidden_layer < 0 { layers + 1 } else { 0 };
-    ensure!(
-        (0..=layers).contains(&depth),
-        "`hidden_layer: {hidden_layer}` must be from {} to {layers}, as the model has {layers} layers",
-        -layers - 1
-    );
-    Ok(depth as usize)
 }
 
 /// A row's cells in the columns that [`Probe::output_columns`] adds.

@@ -1,12 +1,13 @@
 //! The rows of a probe's `prompts`, as tokens.
 
-use std::iter::zip;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::RecordBatch;
 use waymark_neural::{ChatTemplate, Probe, Tokenizer, texts};
 use waymark_table::{Cell, cells};
+
+use crate::spans::{covering, list, spans};
 
 /// One row, ready for the model.
 pub struct Prompt {
@@ -47,7 +48,7 @@ impl<'a> Encoder<'a> {
         let prompts = texts(table, "prompt", rows_before).context("input `prompts`")?;
         let encode = |row: usize| {
             let [system, reply] = [&systems[row], &replies[row]].map(Cell::to_string);
-            let spans = spans(&starts[row], &ends[row], &prompts[row])?;
+            let spans = spans("span", &starts[row], &ends[row], &prompts[row])?;
             let (tokens, spans) = self.tokens([&system, &prompts[row], &reply], &spans)?;
             let passage = |cell: &Cell| match cell.as_str() {
                 Some(text) if !text.trim().is_empty() => Ok(text.to_owned()),
@@ -91,38 +92,8 @@ impl<'a> Encoder<'a> {
         }
         let covered = |span: &Range<usize>| {
             let moved = |at: usize| in_text.end.min(in_text.start + at.saturating_sub(skipped));
-            let (start, end) = (moved(span.start), moved(span.end));
-            let overlaps = |place: &Range<usize>| place.start.max(start) < place.end.min(end);
-            let ends = offsets.iter().position(overlaps).zip(offsets.iter().rposition(overlaps));
-            ends.map_or(0..0, |(first, last)| first..last + 1)
+            covering(&offsets, &(moved(span.start)..moved(span.end)))
         };
         Ok((tokens, spans.iter().map(covered).collect()))
     }
-}
-
-fn list<'a>(cell: &'a Cell, name: &str) -> Result<&'a [Cell]> {
-    match cell {
-        Cell::Null => Ok(&[]),
-        Cell::List(items) => Ok(items),
-        other => bail!("`{name}` must be a list, not `{other}`"),
-    }
-}
-
-fn spans(starts: &Cell, ends: &Cell, prompt: &str) -> Result<Vec<Range<usize>>> {
-    let (starts, ends) = (list(starts, "span_starts")?, list(ends, "span_ends")?);
-    let counts = (starts.len(), ends.len());
-    ensure!(counts.0 == counts.1, "it has {} `span_starts` and {} `span_ends`", counts.0, counts.1);
-    let span = |pair| match pair {
-        (&Cell::Int(start), &Cell::Int(end)) if 0 <= start && start <= end => {
-            let (span, length) = (start as usize..end as usize, prompt.len());
-            ensure!(span.end <= length, "the span {span:?} goes past the prompt's {length} bytes");
-            let whole = prompt.get(span.clone()).is_some();
-            ensure!(whole, "the span {span:?} cuts a character; offsets count UTF-8 bytes");
-            Ok(span)
-        }
-        (start, end) => {
-            bail!("a span must be two byte offsets in order, not `{start}` and `{end}`")
-        }
-    };
-    zip(starts, ends).map(span).collect()
 }

@@ -1,5 +1,7 @@
 //! Rows of tokens, as they go through the decoder.
 
+use waymark_decoder::Dropout;
+
 use crate::model::{Decoder, Pass};
 
 /// Rows padded on the right to one length, with their fields flattened.
@@ -39,10 +41,10 @@ impl Batch {
     }
 
     /// Runs `decoder` on the rows. The result's `hidden` has only the scored positions.
-    pub(crate) fn forward(&self, decoder: &Decoder) -> Pass {
+    pub(crate) fn forward(&self, decoder: &Decoder, dropout: Option<&Dropout>) -> Pass {
         let grid = |values| decoder.indices(values).view([self.rows as i64, -1]);
         let segments = self.isolated.then(|| grid(&self.segments));
-        let pass = decoder.run(&grid(&self.tokens), segments.as_ref());
+        let pass = decoder.run_with(&grid(&self.tokens), segments.as_ref(), dropout);
         Pass { hidden: pass.hidden.index_select(0, &decoder.indices(&self.scored)), ..pass }
     }
 }

@@ -1,5 +1,6 @@
 //! The loop of every kind that trains: restore, step, save, and write the tables.
 
+use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -8,13 +9,13 @@ use waymark_kind::{Job, Kind};
 use waymark_neural::{Lora, Tokenizer, Training};
 use waymark_table::{Cell, write_rows};
 
+use super::earlier;
 use super::plan::{self, Plan};
 use super::resume::{self, History};
 use super::trainer::Trainer;
 use crate::durable::write_atomically;
-use crate::memory::OutOfMemory;
 use crate::model::{Decoder, checkpoint_folder};
-use crate::runtime;
+use crate::runtime::{self, NotFinite};
 
 /// The most work that a kill can lose within an epoch.
 const SAVE_EVERY: Duration = Duration::from_secs(120);
@@ -26,10 +27,12 @@ const SAVE_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 pub trait Method<const N: usize> {
     /// The kind whose tables are written.
     type Stage: Kind;
-    /// The name and index of the metric that sums a step up.
-    const MEAN: (&str, usize);
-    /// Those of the count that it is a mean over.
-    const COUNT: (&str, usize);
+    /// The column of log.parquet that each metric is written to.
+    const METRICS: [&str; N];
+    /// The index of the metric that sums a step up.
+    const MEAN: usize;
+    /// That of the count that it is a mean over.
+    const COUNT: usize;
 
     fn trainer(&self) -> &Trainer;
 
@@ -53,6 +56,18 @@ pub fn fit<const N: usize, M: Method<N>>(
     job: &Job,
 ) -> Result<()> {
     let mut history = resume::restore(job.resume(), method.trainer())?;
+    let report = |method: &M, step: usize, measured| {
+        // The columns of log.parquet, after the epoch and the step.
+        let names = M::Stage::OUTPUTS.last().into_iter().flat_map(|log| log.column_names()).skip(2);
+        let row = names.zip(method.log(measured, plan.lr(step)));
+        job.metrics(step as u64, row.filter_map(|(name, cell)| Some((name, cell.as_f64()?))));
+    };
+    if history.steps.is_empty() {
+        history = earlier::take_over(job, plan, method.trainer(), M::METRICS)?;
+        history.steps.iter().zip(1..).for_each(|(measured, step)| report(method, step, *measured));
+    } else {
+        eprintln!("resuming after step {} of {}", history.steps.len(), plan.steps);
+    }
     let keep = |epoch, method: &M, history: &mut History<N>| {
         let loss = method.validate()?;
         job.metrics(plan.last_step(epoch) as u64, loss.map(|loss| ("validation_loss", loss)));
@@ -61,24 +76,22 @@ pub fn fit<const N: usize, M: Method<N>>(
         write_atomically(&job.resume().join(plan::folder(epoch)), save)
     };
     let done = history.steps.len();
-    match done {
-        0 if plan.keeps(0) => keep(0, method, &mut history)?,
-        0 => {}
-        _ => eprintln!("resuming after step {done} of {}", plan.steps),
+    if done == 0 && plan.keeps(0) {
+        keep(0, method, &mut history)?;
     }
 
     let (started, mut saved) = (Instant::now(), Instant::now());
     for step in done + 1..=plan.steps {
-        let measured =
-            method.step(plan, step).map_err(|cause| match cause.is::<OutOfMemory>() {
-                true => cause,
-                false => diverged(cause, plan, step, job),
-            })?;
+        let measured = method.step(plan, step).map_err(|cause| match cause.is::<NotFinite>() {
+            true => diverged(cause, plan, step, job),
+            false => cause,
+        })?;
         history.steps.push(measured);
-        // The columns of log.parquet, after the epoch and the step.
-        let names = M::Stage::OUTPUTS.last().into_iter().flat_map(|log| log.column_names()).skip(2);
-        let row = names.zip(method.log(measured, plan.lr(step)));
-        job.metrics(step as u64, row.filter_map(|(name, cell)| Some((name, cell.as_f64()?))));
+        report(method, step, measured);
+        if plan.branch_step() == Some(step) {
+            fs::create_dir_all(job.final_state())?;
+            resume::save(&job.final_state(), method.trainer(), &history)?;
+        }
 
         let epoch = plan.epoch(step);
         let ends_epoch = step == plan.last_step(epoch);
@@ -91,10 +104,14 @@ pub fn fit<const N: usize, M: Method<N>>(
             saved = Instant::now();
         }
         job.progress(step as u64, plan.steps as u64, || {
-            let count: f64 = history.steps[done..].iter().map(|step| step[M::COUNT.1]).sum();
-            let speed = format!("{:.0} {}/s", count / started.elapsed().as_secs_f64(), M::COUNT.0);
-            let ((name, at), last) = (M::MEAN, plan.last_epoch());
-            format!("epoch {epoch}/{last}, {name} {:.3}, {speed}", measured[at])
+            let count: f64 = history.steps[done..].iter().map(|step| step[M::COUNT]).sum();
+            let speed = format!(
+                "{:.0} {}/s",
+                count / started.elapsed().as_secs_f64(),
+                M::METRICS[M::COUNT]
+            );
+            let (name, last) = (M::METRICS[M::MEAN], plan.last_epoch());
+            format!("epoch {epoch}/{last}, {name} {:.3}, {speed}", measured[M::MEAN])
         });
     }
 
@@ -113,8 +130,8 @@ fn write_tables<const N: usize, M: Method<N>>(
     let [.., checkpoints, log] = M::Stage::OUTPUTS else { unreachable!("it has both tables") };
     let mean = |epoch: u32| {
         let steps = &steps[plan.last_step(epoch.checked_sub(1)?)..plan.last_step(epoch)];
-        let total: f64 = steps.iter().map(|step| step[M::COUNT.1]).sum();
-        let sum: f64 = steps.iter().map(|step| step[M::MEAN.1] * step[M::COUNT.1]).sum();
+        let total: f64 = steps.iter().map(|step| step[M::COUNT]).sum();
+        let sum: f64 = steps.iter().map(|step| step[M::MEAN] * step[M::COUNT]).sum();
         (total > 0.0).then_some(sum / total)
     };
     let rows = plan.kept().enumerate().map(|(index, epoch)| {
@@ -145,7 +162,7 @@ pub fn load_start(
     let folder = checkpoint_folder(job.input("model")?, epoch)?;
     let tokenizer = Tokenizer::load(&folder)?;
     let decoder = Decoder::load_to_train(&folder, lora, training.seed, placement)?;
-    decoder.config.check_tokenizer(&tokenizer)?;
+    decoder.vet(&tokenizer, job)?;
     Ok((decoder, tokenizer, folder))
 }
 

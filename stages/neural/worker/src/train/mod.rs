@@ -1,8 +1,10 @@
 //! Training: the loop that every objective shares, and next-token prediction.
 
 mod batch;
+mod earlier;
 mod fit;
 mod fused;
+mod muon;
 mod packing;
 mod plan;
 mod resume;

@@ -28,6 +28,11 @@ impl<'a> Plan<'a> {
         Self { params, rows, batch, steps_an_epoch, steps }
     }
 
+    /// The plan of a run on the same data, with other `params`.
+    pub fn with<'b>(&self, params: &'b Training) -> Plan<'b> {
+        Plan::new(params, self.rows, self.batch as u32)
+    }
+
     pub fn epoch(&self, step: usize) -> u32 {
         step.div_ceil(self.steps_an_epoch) as u32
     }
@@ -49,15 +54,38 @@ impl<'a> Plan<'a> {
     /// The learning rate of `step`, as in `transformers`.
     pub fn lr(&self, step: usize) -> f64 {
         let (done, total) = ((step - 1) as f64, self.steps as f64);
-        let warmup = (self.params.warmup * total).ceil();
-        let progress = (done - warmup) / (total - warmup);
+        let [warmup, stable] = [self.warmup(), self.decay_start()].map(|steps| steps as f64);
+        let progress = (done - stable) / (total - stable);
         let share = match self.params.schedule {
             _ if done < warmup => done / warmup,
+            _ if done < stable => 1.0,
             Schedule::Cosine => 0.5 * (1.0 + (PI * progress).cos()),
             Schedule::Linear => 1.0 - progress,
             Schedule::Constant => 1.0,
         };
         self.params.lr * share
+    }
+
+    fn warmup(&self) -> usize {
+        let share = (self.params.warmup * self.steps as f64).ceil() as usize;
+        self.params.added.warmup_steps.map_or(share, |steps| steps as usize)
+    }
+
+    /// The steps before the learning rate starts to fall.
+    fn decay_start(&self) -> usize {
+        let decaying = (self.params.added.decay_share.unwrap_or(1.0) * self.steps as f64).ceil();
+        self.warmup().max(self.steps - decaying as usize)
+    }
+
+    /// The last step that a longer run would take in the same way, unless the rate is never steady
+    /// or the warm-up depends on the length.
+    pub fn branch_step(&self) -> Option<usize> {
+        let Training { warmup, schedule, added, .. } = self.params;
+        let step = match schedule {
+            Schedule::Constant => Some(self.steps),
+            _ => added.decay_share.map(|_| self.decay_start().min(self.steps)),
+        };
+        step.filter(|step| *step > 0 && (*warmup == 0.0 || added.warmup_steps.is_some()))
     }
 
     pub fn keeps(&self, epoch: u32) -> bool {

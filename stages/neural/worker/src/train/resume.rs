@@ -25,7 +25,7 @@ pub struct History<const N: usize> {
     pub validation: Vec<f64>,
 }
 
-/// Saves the state.
+/// Saves the state in `folder`.
 pub fn save<const N: usize>(folder: &Path, trainer: &Trainer, history: &History<N>) -> Result<()> {
     let steps = Tensor::from_slice(history.steps.as_flattened());
     let validation = Tensor::from_slice(&history.validation);

@@ -1,18 +1,21 @@
 //! Next-token training: the work of `model.pretrain` and `model.sft`.
 
+use std::iter::zip;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 use tch::{Kind, Reduction, Tensor};
+use waymark_decoder::Dropout;
 use waymark_kernels::Losses;
 use waymark_kind::{Job, parse};
-use waymark_neural::{Architecture, Loss, Packing, Pretrain, Sft, Tokenizer, Training};
+use waymark_neural::{Architecture, Loss, Packing, Pretrain, Sft, Supervised, Tokenizer, Training};
 use waymark_table::Cell;
 
 use super::fused::Fused;
 use super::{Batch, Gradient, Method, Plan, Rows, Tokens, Trainer, fit, load_start};
+use crate::backend::{Backend, LONGEST_TRAINED_ROW};
 use crate::memory::MicroBatch;
 use crate::model::{Config, Decoder, balance_loss};
 use crate::runtime;
@@ -28,6 +31,10 @@ struct DataParams {
     /// `model.sft` has no such parameter, and is fused wherever it can be.
     fused: Option<bool>,
     router_loss: f64,
+    #[serde(default)]
+    dropout: f64,
+    #[serde(default)]
+    label_smoothing: f64,
     seed: u64,
 }
 
@@ -35,9 +42,27 @@ impl DataParams {
     fn rows<'a>(&self, tokens: &'a Tokens, epoch: u32) -> Rows<'a> {
         Rows::new(tokens, self.packing, self.block as usize, self.seed, epoch)
     }
+
+    /// The dropout of `batch`, whose rows are those of `step` from `first_row` on, if there is any.
+    fn dropout(&self, step: usize, first_row: usize, batch: &Batch) -> Option<Dropout> {
+        let length = batch.tokens.len() / batch.rows;
+        let key = |at: usize| {
+            let words = [
+                self.seed,
+                self.seed >> 32,
+                step as u64,
+                (first_row + at / length) as u64,
+                (at % length) as u64,
+            ];
+            Dropout::hash(&words.map(|word| word as u32))
+        };
+        let token_keys = (0..batch.tokens.len()).map(key);
+        (self.dropout > 0.0)
+            .then(|| Dropout { rate: self.dropout, token_keys: token_keys.collect() })
+    }
 }
 
-pub fn pretrain(params: &Pretrain, job: &Job) -> Result<()> {
+pub fn pretrain(params: &Supervised<Pretrain>, job: &Job) -> Result<()> {
     let placement = runtime::start(job, params.device, params.precision)?;
     let tokenizer = Tokenizer::load(job.input("tokenizer")?)?;
     let config = Config::new(params, &tokenizer);
@@ -45,7 +70,7 @@ pub fn pretrain(params: &Pretrain, job: &Job) -> Result<()> {
     train(decoder, &tokenizer, &parse(&json!(params))?, &Training::of(params)?, job)
 }
 
-pub fn sft(params: &Sft, job: &Job) -> Result<()> {
+pub fn sft(params: &Supervised<Sft>, job: &Job) -> Result<()> {
     let training = Training::of(params)?.keeping_start();
     let (mut decoder, tokenizer, _) = load_start(job, params.epoch, params.lora, &training)?;
     if params.packing != Packing::None {
@@ -67,8 +92,14 @@ fn train(
     let rows = data.rows(&corpus, 1);
     let plan = Plan::new(training, rows.count(), data.batch);
     let row = if data.packing == Packing::None { longest(&corpus) } else { data.block as usize };
-    let fused = Fused::new(&decoder, row).filter(|_| data.fused != Some(false));
-    runtime::note_backend(job, fused.is_some());
+    let needs = [
+        (data.fused == Some(false), "`fused: false`"),
+        (decoder.parameters.iter().any(|(_, tensor)| !tensor.requires_grad()), "LoRA"),
+        (row > LONGEST_TRAINED_ROW, "rows of over 4,096 tokens"),
+    ];
+    let backend = Backend::choose(&decoder.spec, decoder.placement, &needs);
+    backend.announce(job);
+    let fused = (backend == Backend::Fused).then(|| Fused::new(&decoder, job));
     let trainer = Trainer::new(decoder, Vec::new(), training);
     let Decoder { config, placement, .. } = &trainer.decoder;
     let mut method = NextToken {
@@ -117,7 +148,7 @@ const VALIDATED_AT_ONCE: usize = 1024;
 
 struct NextToken<'a> {
     trainer: Trainer,
-    fused: Option<Fused>,
+    fused: Option<Fused<'a>>,
     data: &'a DataParams,
     micro_batch: MicroBatch<'a>,
     corpus: &'a Tokens,
@@ -127,12 +158,12 @@ struct NextToken<'a> {
     rows: Rows<'a>,
 }
 
-/// The metrics are the loss, the router's loss, the gradient's norm and the tokens. They are
-/// measured before the step changes the weights.
+/// The metrics are measured before the step changes the weights.
 impl Method<4> for NextToken<'_> {
     type Stage = Pretrain;
-    const MEAN: (&'static str, usize) = ("loss", 0);
-    const COUNT: (&'static str, usize) = ("tokens", 3);
+    const METRICS: [&'static str; 4] = ["loss", "router_loss", "grad_norm", "tokens"];
+    const MEAN: usize = 0;
+    const COUNT: usize = 3;
 
     fn trainer(&self) -> &Trainer {
         &self.trainer
@@ -145,18 +176,23 @@ impl Method<4> for NextToken<'_> {
         }
         let (tokens, share, (sums, gradient)) =
             self.micro_batch.fit(plan.rows(step).len(), |size| {
-                let batches = micro_batches(&self.rows, plan.rows(step), size);
+                let (first_rows, batches) = micro_batches(&self.rows, plan.rows(step), size);
+                let dropout = zip(first_rows, &batches)
+                    .flat_map(|(first, own)| self.data.dropout(step, first, own));
+                let dropout = Vec::from_iter(dropout);
                 let tokens: usize = batches.iter().map(|batch| batch.targets.len()).sum();
                 // Dividing by the whole batch's tokens makes the parts add up to its mean exactly.
                 let share = 1.0 / tokens.max(1) as f64;
                 let weights = Losses { next_token: share, balance: share * self.data.router_loss };
                 let learnt = match &self.fused {
                     Some(fused) if tokens > 0 => {
+                        let (decoder, smoothing) =
+                            (&self.trainer.decoder, self.data.label_smoothing);
                         let (sums, gradient) =
-                            fused.learn(&self.trainer.decoder, &batches, weights);
+                            fused.learn(decoder, &batches, weights, &dropout, smoothing)?;
                         (sums, Some(gradient))
                     }
-                    _ => self.learn(&batches, weights),
+                    _ => self.learn(&batches, weights, &dropout),
                 };
                 Ok((tokens, share, learnt))
             })?;
@@ -174,12 +210,13 @@ impl Method<4> for NextToken<'_> {
         for first in (0..rows.count()).step_by(VALIDATED_AT_ONCE) {
             let range = first..rows.count().min(first + VALIDATED_AT_ONCE);
             self.micro_batch.fit(range.len(), |size| {
-                let batches = micro_batches(&rows, range.clone(), size);
+                let (_, batches) = micro_batches(&rows, range.clone(), size);
                 sum += match &self.fused {
-                    Some(fused) => fused.losses(&self.trainer.decoder, &batches).next_token,
-                    None => {
-                        batches.iter().map(|batch| self.losses(batch).0.double_value(&[])).sum()
-                    }
+                    Some(fused) => fused.losses(&self.trainer.decoder, &batches)?.next_token,
+                    None => batches
+                        .iter()
+                        .map(|batch| self.losses(batch, None, 0.0).0.double_value(&[]))
+                        .sum(),
                 };
                 tokens += batches.iter().map(|batch| batch.targets.len()).sum::<usize>();
                 Ok(())
@@ -196,20 +233,22 @@ impl Method<4> for NextToken<'_> {
     }
 }
 
-/// `range` in parts of `size` rows, less those with nothing to predict.
-fn micro_batches(rows: &Rows, range: Range<usize>, size: usize) -> Vec<Batch> {
-    let end = range.end;
-    let batches = range.step_by(size).map(|first| rows.batch(first..end.min(first + size)));
-    batches.filter(|batch| !batch.targets.is_empty()).collect()
+/// `range` in parts of `size` rows, less those with nothing to predict, and the rows before each.
+fn micro_batches(rows: &Rows, range: Range<usize>, size: usize) -> (Vec<usize>, Vec<Batch>) {
+    let Range { start, end } = range;
+    let batches =
+        range.step_by(size).map(|first| (first - start, rows.batch(first..end.min(first + size))));
+    batches.filter(|(_, batch)| !batch.targets.is_empty()).unzip()
 }
 
 impl NextToken<'_> {
     /// [`Fused::learn`] on libtorch. It waits for the device only at its end.
-    fn learn(&self, batches: &[Batch], weights: Losses) -> (Losses, Gradient) {
+    fn learn(&self, batches: &[Batch], weights: Losses, dropout: &[Dropout]) -> (Losses, Gradient) {
         let zero = || Tensor::zeros([], (Kind::Float, self.trainer.decoder.placement.device));
         let (mut next_token, mut balance, mut gradient) = (zero(), zero(), None);
-        for batch in batches {
-            let (sum, imbalance) = self.losses(batch);
+        for (index, batch) in batches.iter().enumerate() {
+            let (sum, imbalance) =
+                self.losses(batch, dropout.get(index), self.data.label_smoothing);
             next_token += sum.detach();
             let mut objective = sum * weights.next_token;
             if let Some(imbalance) = imbalance {
@@ -224,11 +263,17 @@ impl NextToken<'_> {
     }
 
     /// The summed cross-entropy, and the load-balancing loss of a model with experts.
-    fn losses(&self, batch: &Batch) -> (Tensor, Option<Tensor>) {
+    fn losses(
+        &self,
+        batch: &Batch,
+        dropout: Option<&Dropout>,
+        smoothing: f64,
+    ) -> (Tensor, Option<Tensor>) {
         let decoder = &self.trainer.decoder;
-        let (pass, targets) = (batch.forward(decoder), decoder.indices(&batch.targets));
+        let (pass, targets) = (batch.forward(decoder, dropout), decoder.indices(&batch.targets));
         let logits = decoder.logits(&pass.hidden);
-        let sum = logits.cross_entropy_loss(&targets, None::<Tensor>, Reduction::Sum, -1, 0.0);
+        let sum =
+            logits.cross_entropy_loss(&targets, None::<Tensor>, Reduction::Sum, -1, smoothing);
         (sum, balance_loss(&pass.routing, &batch.segments))
     }
 }

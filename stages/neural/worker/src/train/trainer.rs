@@ -1,12 +1,16 @@
-//! A decoder with its AdamW optimiser, whatever the objective.
+//! A decoder with its optimiser, whatever the objective.
+
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use tch::{Kind, Tensor};
 use waymark_kernels::AdamW;
-use waymark_neural::Training;
+use waymark_neural::{Optimizer, Training};
 
-use crate::floats::{floats, floats_mut};
+use super::muon;
+use crate::floats::{borrow, borrow_mut};
 use crate::model::Decoder;
+use crate::runtime::NotFinite;
 
 const EPSILON: f64 = 1e-8;
 /// BLAS counts a vector's elements in 32 bits.
@@ -19,13 +23,15 @@ pub type Gradient = Option<Tensor>;
 /// A decoder and its optimiser.
 pub struct Trainer {
     pub decoder: Decoder,
-    /// Whether a step is one pass of a kernel, which needs the CPU.
+    /// Whether the fused kernels do its sums and products, which needs the CPU.
     pub fused: bool,
     params: Training,
     /// The name of each of `parameters`.
     names: Vec<String>,
     parameters: Vec<Tensor>,
-    /// The running means of the gradient and of its square.
+    /// Where each starts in the flat gradient, and then the total.
+    starts: Vec<i64>,
+    /// The running means of the gradient and of its square. Only AdamW uses the second.
     moments: [Tensor; 2],
 }
 
@@ -33,10 +39,14 @@ impl Trainer {
     /// `extra` tensors are trained with the decoder, and are in no checkpoint.
     pub fn new(decoder: Decoder, extra: Vec<(String, Tensor)>, params: &Training) -> Self {
         let (names, parameters): (_, Vec<_>) = decoder.trained().into_iter().chain(extra).unzip();
-        let size: usize = parameters.iter().map(Tensor::numel).sum();
-        let zeros = || Tensor::zeros(size as i64, (Kind::Float, decoder.placement.device));
+        let mut starts = vec![0];
+        parameters
+            .iter()
+            .for_each(|own| starts.push(starts[starts.len() - 1] + own.numel() as i64));
+        let zeros =
+            || Tensor::zeros(starts[parameters.len()], (Kind::Float, decoder.placement.device));
         let moments = [zeros(), zeros()];
-        Self { decoder, fused: false, params: params.clone(), names, parameters, moments }
+        Self { decoder, fused: false, params: params.clone(), names, parameters, starts, moments }
     }
 
     /// Every tensor that a step changes, by name.
@@ -60,7 +70,8 @@ impl Trainer {
     pub fn update(&mut self, gradient: Gradient, loss: f64, update: usize, lr: f64) -> Result<f64> {
         let Some(gradient) = gradient else { return Ok(0.0) };
         let norm = match self.fused {
-            true => waymark_kernels::norm(floats(&gradient)),
+            // SAFETY: no tensor is touched while the norm is taken.
+            true => waymark_kernels::norm(unsafe { borrow(&gradient) }),
             false => {
                 let squares = |part: &Tensor| part.dot(part).double_value(&[]);
                 gradient.split(LONGEST_DOT, 0).iter().map(squares).sum::<f64>().sqrt()
@@ -68,7 +79,7 @@ impl Trainer {
         };
         ensure!(
             loss.is_finite() && norm.is_finite(),
-            "the loss is {loss:.4} and the gradient's norm is {norm:.4}"
+            NotFinite(format!("the loss is {loss:.4} and the gradient's norm is {norm:.4}"))
         );
         let Training { clip, beta1, beta2, weight_decay, .. } = self.params;
         // The bias corrections are folded into two scalars.
@@ -80,16 +91,60 @@ impl Trainer {
             rate: (lr * second.sqrt() / first) as f32,
             decay: (1.0 - lr * weight_decay) as f32,
         };
-        match self.fused {
-            true => self.fused_step(&gradient, step),
-            false => self.plain_step(gradient, step),
+        let (_no_grad, all) = (tch::no_grad_guard(), 0..self.parameters.len());
+        match self.params.added.optimizer {
+            Optimizer::Sgd => all.for_each(|index| self.sgd(index, &gradient, step, lr)),
+            Optimizer::Muon => all.for_each(|index| {
+                // Embeddings, the output layer and vectors are no maps between hidden states.
+                match self.parameters[index].dim() == 2
+                    && self.names[index].starts_with("model.layers.")
+                {
+                    true => self.muon(index, &gradient, step, lr),
+                    false => self.adamw(index..index + 1, &gradient, step),
+                }
+            }),
+            _ => self.adamw(all, &gradient, step),
         }
         Ok(norm)
     }
 
-    fn plain_step(&mut self, mut gradient: Tensor, step: AdamW) {
-        let _no_grad = tch::no_grad_guard();
-        let [mean, square] = &mut self.moments;
+    /// The part of the `flat` vector that belongs to `parameters`. It shares its memory.
+    fn part(&self, flat: &Tensor, parameters: Range<usize>) -> Tensor {
+        flat.slice(0, self.starts[parameters.start], self.starts[parameters.end], 1)
+    }
+
+    /// The clipped gradient of the parameter `index`, and its running mean, in its shape.
+    fn gradient_and_mean(&self, index: usize, gradient: &Tensor, step: AdamW) -> [Tensor; 2] {
+        let shaped = |flat| self.part(flat, index..index + 1).view_as(&self.parameters[index]);
+        [shaped(gradient) * f64::from(step.clipping), shaped(&self.moments[0])]
+    }
+
+    fn sgd(&mut self, index: usize, gradient: &Tensor, step: AdamW, lr: f64) {
+        let [mut gradient, mut velocity] = self.gradient_and_mean(index, gradient, step);
+        let parameter = &mut self.parameters[index];
+        if parameter.dim() > 1 {
+            gradient += &*parameter * self.params.weight_decay;
+        }
+        velocity *= self.params.added.momentum.unwrap_or(0.9);
+        velocity += gradient;
+        *parameter -= velocity * lr;
+    }
+
+    fn muon(&mut self, index: usize, gradient: &Tensor, step: AdamW, lr: f64) {
+        let [gradient, mut mean] = self.gradient_and_mean(index, gradient, step);
+        let momentum = self.params.added.momentum.unwrap_or(0.95);
+        let parameter = &mut self.parameters[index];
+        *parameter *= f64::from(step.decay);
+        *parameter -= muon::update(&gradient, &mut mean, momentum, self.fused) * lr;
+    }
+
+    /// Overwrites their part of `gradient`.
+    fn adamw(&mut self, parameters: Range<usize>, gradient: &Tensor, step: AdamW) {
+        if self.fused {
+            return parameters.for_each(|index| self.fused_adamw(index, gradient, step));
+        }
+        let [mut gradient, mut mean, mut square] = [gradient, &self.moments[0], &self.moments[1]]
+            .map(|flat| self.part(flat, parameters.clone()));
         gradient *= f64::from(step.clipping);
         let _ = mean.lerp_(&gradient, f64::from(step.moves[0]));
         let _ = square.lerp_(&gradient.square_(), f64::from(step.moves[1]));
@@ -100,9 +155,9 @@ impl Trainer {
         let mut change = mean.div_out(&divisor, &divisor);
         change *= f64::from(step.rate);
 
-        let sizes: Vec<_> = self.parameters.iter().map(|tensor| tensor.numel() as i64).collect();
-        for (parameter, change) in self.parameters.iter_mut().zip(change.split_with_sizes(sizes, 0))
-        {
+        let parameters = &mut self.parameters[parameters];
+        let sizes = Vec::from_iter(parameters.iter().map(|tensor| tensor.numel() as i64));
+        for (parameter, change) in parameters.iter_mut().zip(change.split_with_sizes(sizes, 0)) {
             if parameter.dim() > 1 {
                 *parameter *= f64::from(step.decay);
             }
@@ -110,16 +165,14 @@ impl Trainer {
         }
     }
 
-    fn fused_step(&mut self, gradient: &Tensor, step: AdamW) {
-        let [mean, square] = &mut self.moments;
-        let (gradient, mean, square) = (floats(gradient), floats_mut(mean), floats_mut(square));
-        let mut end = 0;
-        for parameter in &mut self.parameters {
-            let step = if parameter.dim() > 1 { step } else { AdamW { decay: 1.0, ..step } };
-            let own = end..end + parameter.numel();
-            end = own.end;
-            let weights = floats_mut(parameter);
-            step.step(weights, &gradient[own.clone()], &mut mean[own.clone()], &mut square[own]);
-        }
+    fn fused_adamw(&mut self, index: usize, gradient: &Tensor, step: AdamW) {
+        let own = self.starts[index] as usize..self.starts[index + 1] as usize;
+        let (parameter, [mean, square]) = (&mut self.parameters[index], &mut self.moments);
+        let step = if parameter.dim() > 1 { step } else { AdamW { decay: 1.0, ..step } };
+        // SAFETY: the four were allocated apart, and no tensor is touched while the kernel runs.
+        let (weights, gradient, mean, square) = unsafe {
+            (borrow_mut(parameter), borrow(gradient), borrow_mut(mean), borrow_mut(square))
+        };
+        step.step(weights, &gradient[own.clone()], &mut mean[own.clone()], &mut square[own]);
     }
 }

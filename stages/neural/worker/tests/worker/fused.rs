@@ -22,7 +22,7 @@ fn moments(resume: &Path) -> Vec<f64> {
 fn both_ways_give_the_same_gradients_for_random_shapes() {
     let (lab, generator) = (Lab::new(), &mut ChaCha8Rng::seed_from_u64(0));
     let inputs = [&lab.inputs()[..], &[("validation", &lab.corpus)]].concat();
-    for case in 0..32 {
+    for case in 0..48 {
         let (kv_heads, group) = (generator.random_range(1..3), generator.random_range(1..4));
         let params = tiny(json!({
             "architecture": (["llama", "qwen2", "qwen3", "mixtral"][case % 4]),
@@ -40,6 +40,9 @@ fn both_ways_give_the_same_gradients_for_random_shapes() {
             "router_loss": 0.5, "init_std": 0.2, "warmup": 0, "lr": 1e-3, "clip": 3,
             "epochs": 3, "max_steps": 3, "seed": case,
         }));
+        let regularised =
+            json!({"dropout": 0.3, "label_smoothing": 0.1 * (case % 3) as f64, "max_steps": 1});
+        let params = if case < 32 { params } else { changed(params, regularised) };
         let [fused, plain] = [true, false].map(|fused| {
             let job = lab.job(&inputs);
             run("model.pretrain", &changed(params.clone(), json!({"fused": fused})), &job).unwrap();
@@ -64,6 +67,7 @@ fn the_number_of_threads_changes_no_byte() {
         let params = tiny(json!({
             "architecture": architecture, "tie_embeddings": tied, "width": 128, "ffn": 384,
             "layers": 1, "batch": 32, "micro_batch": 12,
+            "dropout": 0.1, "optimizer": if tied { "muon" } else { "adamw" },
         }));
         let [one, two, five] = [1, 2, 5].map(|threads| {
             let folder = lab.fresh();

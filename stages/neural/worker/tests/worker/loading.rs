@@ -1,8 +1,12 @@
 //! Folders that `transformers` wrote, loaded, probed and fine-tuned.
 
+use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, from_value, json};
+use tch::Tensor;
+use waymark_kind::Event;
+use waymark_table::Table;
 
 use crate::support::{Lab, assert_close, changed, records};
 
@@ -112,4 +116,72 @@ fn pretrained_folders_and_their_fine_tunings_match_python_transformers() {
     for (case, theirs) in tuned.iter().zip(lab.python("loading_parity.py", &tuned)) {
         compare(&lab, &folder(case), &theirs);
     }
+}
+
+#[test]
+#[ignore = "needs WAYMARK_PYTHON"]
+fn weights_that_disagree_with_their_config_are_read_as_python_transformers_reads_them() {
+    type Tensors = Vec<(String, Tensor)>;
+    let lab = Lab::with_tokenizer(json!({"model": "bpe"}));
+    let trained = lab.train(json!({"init_std": 0.2, "max_steps": 1})).join("epoch-1");
+    let variant = |config: &Value, change: &dyn Fn(&mut Tensors)| {
+        let folder = lab.fresh();
+        fs::create_dir(&folder).unwrap();
+        for name in ["tokenizer.json", "tokenizer_config.json"] {
+            fs::copy(trained.join(name), folder.join(name)).unwrap();
+        }
+        let saved =
+            serde_json::from_slice(&fs::read(trained.join("config.json")).unwrap()).unwrap();
+        let mut config = changed(saved, config.clone());
+        config.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        fs::write(folder.join("config.json"), config.to_string()).unwrap();
+        let mut tensors = Tensor::read_safetensors(trained.join("model.safetensors")).unwrap();
+        change(&mut tensors);
+        Tensor::write_safetensors(&tensors, folder.join("model.safetensors")).unwrap();
+        json!({"folder": folder, "prompt": "S 1 E 4 PATH", "continuation": " 1 2 3 4 END"})
+    };
+    let without =
+        |part: &'static str| move |all: &mut Tensors| all.retain(|(name, _)| !name.contains(part));
+    let base_model = |all: &mut Tensors| {
+        without("lm_head")(all);
+        all.iter_mut().for_each(|(name, _)| *name = name.replacen("model.", "", 1));
+    };
+    let add_bias = |all: &mut Tensors| {
+        all.push((
+            "model.layers.0.self_attn.q_proj.bias".into(),
+            Tensor::from_slice(&[1.0f32; 48]),
+        ));
+    };
+    let (tied, same) = (json!({"tie_word_embeddings": true}), json!({}));
+    let cases = [
+        (variant(&tied, &|_| {}), Some("the two differ")),
+        (variant(&tied, &without("embed_tokens")), None),
+        (variant(&tied, &base_model), None),
+        (variant(&json!({"num_hidden_layers": 1}), &|_| {}), Some("9, such as `model.layers.1.")),
+        (variant(&same, &add_bias), Some("1, such as `model.layers.0.self_attn.q_proj.bias`")),
+        (variant(&json!({"rms_norm_eps": null, "max_position_embeddings": null}), &|_| {}), None),
+    ];
+    let score = |case: &Value| {
+        let (folder, texts) =
+            (Path::new(case["folder"].as_str().unwrap()), lab.records(std::slice::from_ref(case)));
+        lab.run("model.score", json!({}), &[("model", folder), ("texts", &texts)])
+    };
+    let theirs = lab.python("score_parity.py", &cases.each_ref().map(|(case, _)| case.clone()));
+    for ((case, warning), theirs) in cases.iter().zip(theirs) {
+        let job = score(case).unwrap();
+        let ours = &records(&Table::read(&job.out().join("scores.parquet")).unwrap())[0];
+        let [ours, theirs] = [ours, &theirs].map(|row| [row["logprob"].as_f64().unwrap()]);
+        assert_close(&ours, &theirs, 1e-4, &case.to_string());
+        let said = job.events().into_iter().find_map(|event| match event {
+            Event::Warning(text) => Some(text),
+            _ => None,
+        });
+        assert!(
+            said.is_some() == warning.is_some()
+                && said.iter().zip(warning).all(|(said, words)| said.contains(words)),
+            "{said:?}"
+        );
+    }
+    let fault = score(&variant(&same, &without("lm_head"))).unwrap_err();
+    assert!(format!("{fault:#}").contains("set `tie_word_embeddings: true`"), "{fault:#}");
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, from_value, json};
 use waymark_kind::parse;
-use waymark_neural::{Pretrain, Tokenizer};
+use waymark_neural::{Pretrain, Supervised, Tokenizer};
 use waymark_worker::{Decoder, Placement, Rows};
 
 use crate::support::{Lab, assert_close, logits, numbers, texts, tiny};
@@ -22,7 +22,7 @@ fn case(lab: &Lab, mut params: Value) -> Value {
     });
     params.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone());
     let out = lab.train(params.clone());
-    let params: Pretrain = parse(&tiny(params)).unwrap();
+    let params: Supervised<Pretrain> = parse(&tiny(params)).unwrap();
     let (tokens, size) = (lab.tokens(params.loss), params.batch as usize);
     let batches = (1..).flat_map(|epoch| {
         let rows = Rows::new(&tokens, params.packing, params.block as usize, params.seed, epoch);
@@ -70,7 +70,7 @@ fn compare(lab: &Lab, case: &Value, theirs: &Value) {
 
 #[test]
 #[ignore = "needs WAYMARK_PYTHON"]
-fn every_architecture_matches_python_transformers() {
+fn every_architecture_and_way_of_training_matches_python_transformers() {
     let (words, bytes) = (Lab::new(), Lab::with_tokenizer(json!({"model": "bpe"})));
     let settings = [
         (&words, json!({"architecture": "llama", "packing": "fixed"})),
@@ -100,6 +100,17 @@ fn every_architecture_matches_python_transformers() {
                 "architecture": "mixtral", "packing": "none", "schedule": "constant",
                 "router_loss": 0.5,
             }),
+        ),
+        (&words, json!({"dropout": 0.2, "label_smoothing": 0.1, "micro_batch": 3, "seed": 5})),
+        (
+            &words,
+            json!({"architecture": "mixtral", "dropout": 0.2, "label_smoothing": 0.1, "fused": false}),
+        ),
+        (&words, json!({"optimizer": "sgd", "schedule": "linear", "decay_share": 0.3})),
+        (&words, json!({"optimizer": "muon", "decay_share": 0.5, "warmup_steps": 4})),
+        (
+            &words,
+            json!({"architecture": "qwen2", "optimizer": "muon", "momentum": 0.8, "fused": false}),
         ),
     ];
     let cases = Vec::from_iter(settings.iter().map(|(lab, params)| case(lab, params.clone())));

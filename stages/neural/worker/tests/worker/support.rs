@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tch::Tensor;
 use tempfile::TempDir;
 use waymark_graph::{Edge, Graph};
-use waymark_kind::{Job, Registry, Wire, Wiring};
+use waymark_kind::{Configured, Job, Registry, Wire, Wiring};
 use waymark_neural::{Load, Loss, Tokenizer, TrainTokenizer};
 use waymark_table::{Cell, Table};
 use waymark_worker::{Decoder, Tokens};
@@ -185,10 +185,14 @@ impl Lab {
     }
 }
 
-pub fn run(kind: &str, params: &Value, job: &Job) -> Result<()> {
+pub fn configure(kind: &str, params: &Value) -> Result<Box<dyn Configured>> {
     let mut registry = Registry::default();
     waymark_worker::register(registry.add::<TrainTokenizer>().add::<Load>());
-    let configured = registry.get(kind).unwrap().configure(params)?;
+    Ok(registry.get(kind).unwrap().configure(params)?)
+}
+
+pub fn run(kind: &str, params: &Value, job: &Job) -> Result<()> {
+    let configured = configure(kind, params)?;
     configured.check(&Wiring(
         job.inputs().keys().map(|port| (port.clone(), Wire::default())).collect(),
     ))?;
