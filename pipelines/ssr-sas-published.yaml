@@ -20,17 +20,36 @@ stages:
   files:
     kind: data.fetch
     inputs: {checksums: {path: ../data/checksums/ssr-sas-published.sha256}}
-    with: {local: ssr_sas_llama2}
+    with:
+      url: https://raw.githubusercontent.com/ShanghaoLi0913/struhall-mechanism/4313729577d878ce382c7c80e1b8b48a083f2f0d/case_study_results/
+      local: ssr_sas_llama2/case_study_results
+  records:
+    kind: table.sql
+    inputs:
+      q1: files/data/Q1_high_prd_high_sas_samples.jsonl
+      q2: files/data/Q2_low_prd_high_sas_samples.jsonl
+      q3: files/data/Q3_low_prd_low_sas_samples.jsonl
+      q4: files/data/Q4_high_prd_low_sas_samples.jsonl
+    with:
+      query: |
+        select question, golden_answers as gold_answers, answer as model_answer, model_output,
+          prd_score as ssr, gass_score as sas,
+          (metrics ->> 'hit@1')::boolean as hit_at_1,
+          (squad_evaluation ->> 'squad_f1_score')::double as f1,
+          (squad_evaluation ->> 'squad_is_hallucination')::boolean as hallucinated
+        from (from q1 union all by name from q2 union all by name from q3 union all by name from q4)
+        order by question, ssr, sas
+  # The authors take the surface features from the raw output, not from the answer found in it.
   answers:
     kind: qa.features
-    inputs: {table: files/data/records.csv}
-    with: {text: model_answer}
+    inputs: {table: records}
+    with: {text: model_output}
 
   # Sections 5.1 to 5.3. Differences are truthful minus hallucinated.
   tests:
     kind: stats.compare
     inputs: {table: answers}
-    with: {group: hallucinated, values: [ssr, sas]}
+    with: {group: hallucinated, values: [ssr, sas], confounder: word_count}
   correlations:
     kind: stats.correlate
     inputs: {table: answers}
@@ -77,11 +96,13 @@ stages:
       <<: *detector
       cross_validation: {folds: 5, repeats: "${repeats}", group: question, confounder: word_count}
 
-  # What the paper concludes, judged by 95% intervals across questions.
+  # What the paper concludes, judged by 95% intervals across questions. A margin on d is half of
+  # the paper's effect.
   claims:
     kind: claims
     inputs:
       tests: tests
+      adjusted: tests/adjusted.parquet
       correlations: correlations
       gaps: quadrants/contrasts.parquet
       detector: folds/cv_metrics.parquet
@@ -92,6 +113,10 @@ stages:
         - defaults: {table: tests, value: d, bounds: [d_low, d_high], expect: reproduced}
         - {id: ssr-higher, statement: Hallucinated answers have a higher SSR, where: {metric: ssr}, below: 0}
         - {id: sas-lower, statement: Hallucinated answers have a lower SAS, where: {metric: sas}, above: 0}
+        - {id: ssr-at-length, statement: "Among answers of about one length, hallucinated ones have a higher SSR",
+           table: adjusted, where: {metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
+        - {id: sas-at-length, statement: "Among answers of about one length, hallucinated ones have a lower SAS",
+           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3, expect: not_reproduced}
         - {id: complementary, statement: SSR and SAS have a modest negative correlation,
            table: correlations, where: {x: ssr, y: sas}, value: pearson, bounds: [pearson_low, pearson_high], between: [-0.5, 0]}
         - defaults: {table: gaps, where: {metric: hit_at_1, quadrant: Q3, versus: Q4}, value: difference,
@@ -110,9 +135,7 @@ stages:
         - {id: both-alone, statement: A detector on SSR and SAS alone comes within 0.05 of the published AUC,
            paper: 0.8341, where: {score: both}, at_least: 0.784, expect: not_reproduced}
         - {id: all-features, statement: "With the seven surface features too, it comes within 0.05 of the published AUC",
-           paper: 0.8341, where: {score: all}, at_least: 0.784, expect: inconclusive, expect_value: [0.736, 0.8]}
-        - {id: words-alone, statement: "A detector on the word count alone comes within 0.05 of the reference AUC, 0.685",
-           where: {score: words}, at_least: 0.635, expect: reproduced}
+           paper: 0.8341, where: {score: all}, at_least: 0.784, expect: reproduced}
         - defaults: {table: ablations, where: {score: both}, value: difference, bounds: [difference_low, difference_high], above: 0,
                      expect: reproduced}
         - {id: both-over-sas, statement: SSR and SAS together detect better than SAS alone,
@@ -151,9 +174,7 @@ stages:
         - defaults: {table: areas, value: auc, exact: true, within: 0.0005, expect: reproduced}
         - {id: auc-ssr, statement: SSR as a score has an AUC of 0.553, where: {score: ssr}, near: 0.553}
         - {id: auc-sas, statement: Low SAS as a score has an AUC of 0.663, where: {score: -sas}, near: 0.663}
-        # Not as a plain score, since the rate does not rise steadily with length: see `words-alone`.
-        - {id: auc-words, statement: The word count as a score has an AUC of 0.685,
-           where: {score: word_count}, near: 0.685, expect: not_reproduced}
+        - {id: auc-words, statement: The word count as a score has an AUC of 0.685, where: {score: word_count}, near: 0.685}
         - defaults: {table: quadrants, value: mean, exact: true, within: 0.0005, expect: reproduced}
         - {id: q1-rows, statement: Q1 holds 966 records, where: {quadrant: Q1, metric: ssr}, value: rows, near: 966, within: 0}
         - {id: q1-hits, statement: Q1 misses at Hit@1 in 9.5% (table 1), where: {quadrant: Q1, metric: hit_at_1}, near: 0.905}
@@ -175,6 +196,7 @@ stages:
       figures: figures
       answers: answers
       tests: tests
+      adjusted: tests/adjusted.parquet
       quadrants: quadrants
       detector: detector/metrics.parquet
       folds: folds/cv_metrics.parquet
@@ -204,6 +226,9 @@ stages:
         - title: Truthful (a) against hallucinated (b)
           table: tests
           columns: [metric, n_a, n_b, mean_a, mean_b, t, p, welch_t, welch_p, d, d_low, d_high]
+        - title: The same among answers of about one length
+          table: adjusted
+          columns: [metric, n, difference, p, d, d_low, d_high]
         - title: Quadrants
           table: quadrants
           columns: [metric, quadrant, name, n, mean, mean_low, mean_high]

@@ -2,18 +2,20 @@
 # alignment (SAS), and a detector built on them.
 #
 # A pretrained model answers questions from triples in its prompt, in several settings: five sets,
-# two other orders of the triples, and a second model. The fragment holds that, the sizes and the
-# data.fetch stages; this file holds the analysis. See docs/studies/hallucination.md.
+# prompts built from the question alone, two other orders of the triples, and a second model. The
+# fragment holds that, the sizes and the data.fetch stages; this file holds the analysis.
+# See docs/studies/hallucination.md.
 study: ssr-sas
 include: fragments/ssr-sas-answers.yaml
 
 params:
   judge: true                         # whether claims get verdicts
   enforce: true                       # whether a changed verdict fails the run
+  repeats: 10                         # of five-fold cross-validation
   sets: [metaqa-1, metaqa-2, metaqa-3, cwq, wtq]
 
 profiles:
-  smoke: {judge: false}
+  smoke: {judge: false, repeats: 1}
   paper: {enforce: false}
 
 stages:
@@ -23,11 +25,12 @@ stages:
     inputs: {table: score/answers.parquet}
     with:
       group: hallucinated
-      values: [ssr, sas, ssr_uniform, ssr_excess, ssr_support, sas_core, sas_all, word_count]
+      values: [ssr, sas, ssr_released, ssr_uniform, ssr_excess, ssr_support, sas_core, sas_all, word_count]
+      confounder: word_count
   tests_by_hit:
     kind: stats.compare
     inputs: {table: score/answers.parquet}
-    with: {group: hallucinated_by_hit, values: [ssr, sas]}
+    with: {group: hallucinated_by_hit, values: [ssr, sas], confounder: word_count}
   correlations:
     kind: stats.correlate
     inputs: {table: score/answers.parquet}
@@ -72,26 +75,42 @@ stages:
     with:
       label: hallucinated
       features:
-        surface: [word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
+        surface: &surface [word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
         ssr: [ssr]
         sas: [sas]
         both: [ssr, sas]
         all: [ssr, sas, word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
-        gold_free: [ssr_gold_free, sas_gold_free, word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
       baselines: [perplexity, mean_uncertainty, min_uncertainty, -bertscore, divergence, contradiction]
+      cross_validation: &folds {repeats: "${repeats}", confounder: word_count}
+  # What can be deployed: neither the prompts nor the features come from a gold answer.
+  gold_free:
+    kind: detector.train
+    matrix: {setting: ["${retrieved}"]}
+    inputs: {table: score/answers.parquet}
+    with:
+      label: hallucinated
+      features:
+        surface: *surface
+        both: [ssr_gold_free, sas_gold_free]
+        gold_free: [ssr_gold_free, sas_gold_free, word_count, repetition_ratio, mean_word_length, distinct_word_ratio, has_ans, commas, question_marks]
+      baselines: [perplexity]
+      cross_validation: *folds
 
   # Each interval is over the questions of one run. Claims of no figure in the paper are controls.
+  # A margin on d is half of the paper's effect.
   # Where two verdicts are expected, the first was seen, and a few other answers would give the second.
   claims:
     kind: claims
     gather: [setting]
     inputs:
       tests: tests
+      adjusted: tests/adjusted.parquet
       correlations: correlations
       quadrants: quadrants/contrasts.parquet
       stability: stability
-      detector: detector/metrics.parquet
-      gains: detector/contrasts.parquet
+      detector: detector/cv_metrics.parquet
+      gains: detector/cv_contrasts.parquet
+      gold_free: gold_free/cv_contrasts.parquet
     with:
       judge: "${judge}"
       enforce: "${enforce}"
@@ -103,15 +122,33 @@ stages:
            paper: 0.60, where: {metric: sas}, above: 0, expect: reproduced}
         - {id: ssr-excess, statement: Hallucinated answers have a higher SSR once its value under uniform attention is taken off.,
            where: {metric: ssr_excess}, below: 0, expect: not_reproduced}
-        - {id: complementary, statement: SSR and SAS have a modest negative correlation., paper: -0.26, table: correlations,
-           where: {x: ssr, y: sas}, value: pearson, bounds: [pearson_low, pearson_high], between: [-0.5, 0], expect: inconclusive,
-           expect_value: [-0.06, 0.12]}
+        - {id: ssr-released, statement: Hallucinated answers have a higher SSR as the released code computes it.,
+           paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09}
+        - {id: ssr-at-length, statement: "Among answers of about one length, hallucinated ones have a higher SSR.",
+           table: adjusted, where: {metric: ssr}, below: 0, margin: 0.09}
+        - {id: sas-at-length, statement: "Among answers of about one length, hallucinated ones have a lower SAS.",
+           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3}
+        - defaults: {table: correlations, where: {setting: metaqa-1, x: ssr, y: sas}, value: pearson,
+                     bounds: [pearson_low, pearson_high], between: [-0.5, 0]}
+        - {id: complementary, statement: SSR and SAS have a modest negative correlation., paper: -0.26}
+        - {id: complementary-metaqa-2, statement: "On MetaQA 2-hop, they have a modest negative correlation (appendix D).",
+           paper: negative, where: {setting: metaqa-2}}
+        - {id: complementary-wtq, statement: "On WikiTableQuestions, they have a modest negative correlation (appendix D).",
+           paper: negative, where: {setting: wtq}}
         - defaults: {table: quadrants, where: {setting: metaqa-1, metric: hallucinated_by_hit, versus: rest}, value: difference,
                      bounds: [difference_low, difference_high], expect: reproduced}
         - {id: safest-quadrant, statement: Answers of low SSR and high SAS hallucinate less than the rest.,
            paper: 5.0% against 13.7%, where: {quadrant: Q2}, below: 0}
         - {id: worst-quadrant, statement: Answers of low SSR and low SAS hallucinate more than the rest.,
            paper: 22.2% against 8.3%, where: {quadrant: Q3}, above: 0}
+        - {id: safest-metaqa-2, statement: "On MetaQA 2-hop, answers of low SSR and high SAS hallucinate less than the rest (table 2).",
+           paper: 14.8% against 18.4% to 54.4%, where: {setting: metaqa-2, quadrant: Q2}, below: 0}
+        - {id: worst-metaqa-2, statement: "On MetaQA 2-hop, answers of high SSR and low SAS hallucinate more than the rest (table 2).",
+           paper: 54.4% against 14.8% to 36.4%, where: {setting: metaqa-2, quadrant: Q4}, above: 0}
+        - {id: safest-wtq, statement: "On WikiTableQuestions, answers of low SSR and high SAS hallucinate less than the rest (table 2).",
+           paper: 80.9% against 84.1% to 87.5%, where: {setting: wtq, quadrant: Q2}, below: 0}
+        - {id: worst-wtq, statement: "On WikiTableQuestions, answers of low SSR and low SAS hallucinate more than the rest (table 2).",
+           paper: 87.5% against 80.9% to 85.9%, where: {setting: wtq, quadrant: Q3}, above: 0}
         - defaults: {table: tests, value: d, bounds: [d_low, d_high]}
         - {id: ssr-metaqa-2, statement: "On MetaQA 2-hop, hallucinated answers have a higher SSR.", paper: .793 against .701,
            where: {setting: metaqa-2, metric: ssr}, below: 0, expect: [reproduced, inconclusive], expect_value: [-1, 0.2]}
@@ -151,8 +188,10 @@ stages:
         - {id: both-over-sas, statement: SSR and SAS together detect better than SAS alone., paper: "0.20, with surface features",
            where: {score: both, versus: sas}, expect: [reproduced, inconclusive], expect_value: [-0.03, 0.26]}
         - {id: over-surface, statement: SSR and SAS add to the surface features., where: {versus: surface}}
-        - {id: gold-free, statement: Gold-free SSR and SAS add to the surface features.,
-           where: {score: gold_free, versus: surface}, expect: [inconclusive, reproduced], expect_value: [-0.03, 0.11]}
+        - {id: gold-free, statement: "With prompts from the question alone, gold-free SSR and SAS add to the surface features.",
+           table: gold_free, where: {setting: retrieved, score: gold_free, versus: surface}}
+        - {id: beyond-length, statement: "Among answers of about one length, SSR and SAS detect better than chance.", table: detector,
+           where: {score: both}, value: adjusted_auc, bounds: [adjusted_auc_low, adjusted_auc_high], above: 0.5, margin: 0.05}
         - {id: over-perplexity, statement: The published detector beats perplexity., paper: 0.38, where: {versus: perplexity}}
         - {id: over-mean-uncertainty, statement: The published detector beats mean token probability.,
            paper: 0.33, where: {versus: mean_uncertainty}}
@@ -174,11 +213,14 @@ stages:
       answers: score/answers.parquet
       examples: score/examples.parquet
       tests: tests
+      adjusted: tests/adjusted.parquet
       tests_by_hit: tests_by_hit
       quadrants: quadrants/quadrants.parquet
       heads: heads
       orders: orders
       detector: detector/metrics.parquet
+      folds: detector/cv_metrics.parquet
+      gold_free: gold_free/cv_metrics.parquet
       roc: detector/roc.parquet
     with:
       title: Shortcut reliance and semantic alignment
@@ -198,10 +240,10 @@ stages:
         - {id: heads, title: "Cohen's d of each head's SSR", type: heatmap, table: heads,
            x: head, y: layer, color: d, color_center: 0}
         - &curves {id: ablations, title: Detectors on held-out answers, type: roc, table: roc,
-                   where: {setting: metaqa-1, score: [surface, ssr, sas, both, all, gold_free]},
+                   where: {setting: metaqa-1, score: [surface, ssr, sas, both, all]},
                    x: false_positive_rate, y: true_positive_rate, color: score}
         - {<<: *curves, id: baselines, title: The published detector and the baselines,
-           where: {setting: metaqa-1, score: {not: [surface, ssr, sas, both, gold_free]}}}
+           where: {setting: metaqa-1, score: {not: [surface, ssr, sas, both]}}}
         - {id: orders, title: SSR after a shuffle of the triples, type: scatter, table: orders,
            x: ssr, y: [rest_ssr, all_ssr], y_label: ssr after the shuffle}
       examples:
@@ -217,7 +259,13 @@ stages:
                   columns: [setting, metric, n_a, n_b, mean_a, mean_b, t, p, d, d_low, d_high]}
         - {<<: *means, title: The same with Hit@1 as the label, table: tests_by_hit}
         - {<<: *means, title: Variants of the two metrics, where: {setting: metaqa-1}}
-        - {title: Hallucination by quadrant (table 1), table: quadrants, where: {setting: metaqa-1},
-           columns: [metric, quadrant, name, n, mean, mean_low, mean_high]}
-        - {title: Detectors and baselines (tables 3 and 6), table: detector,
+        - {title: The same among answers of about one length, table: adjusted, where: {metric: [ssr, sas, ssr_released]},
+           columns: [setting, metric, n, difference, p, d, d_low, d_high]}
+        - {title: Hallucination by quadrant (tables 1 and 2), table: quadrants, where: {setting: [metaqa-1, metaqa-2, wtq]},
+           columns: [setting, metric, quadrant, name, n, mean, mean_low, mean_high]}
+        - &areas {title: "Detectors and baselines, cross-validated", table: folds,
+                  columns: [setting, score, flipped, auc, auc_low, auc_high, adjusted_auc, adjusted_auc_low, adjusted_auc_high],
+                  caption: The adjusted AUC compares answers of about the same number of words.}
+        - {<<: *areas, title: Detectors that use no gold answer, table: gold_free}
+        - {title: Detectors and baselines on one split (tables 3 and 6), table: detector,
            columns: [setting, score, n, positives, auc, auc_low, auc_high, f1, macro_f1, precision, recall]}

@@ -38,7 +38,9 @@ class Scorer:
             texts = ordered[first : first + 32]
             given = self.tokenizer(texts, padding=True, return_tensors="pt")
             output = self.model.model(**given, output_hidden_states=True, use_cache=False)
-            sums = (output.hidden_states[-2] * given.attention_mask[..., None]).sum(1)
+            # The first token of each is the attention sink.
+            kept = given.attention_mask * (given.attention_mask.cumsum(1) > 1)
+            sums = (output.hidden_states[-2] * kept[..., None]).sum(1)
             found.update(zip(texts, normalize(sums), strict=True))
         return found
 

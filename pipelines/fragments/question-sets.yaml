@@ -1,16 +1,26 @@
 # The public question sets, as the stages metaqa1, metaqa2, metaqa3, cwq and wtq.
 # See docs/studies/hallucination.md.
 params:
-  # The pinned copy of MetaQA's knowledge base has no address, and is found only in WAYMARK_DATA.
-  # For the set's own file: --set 'metaqa_kb={path: kb.txt}'
-  metaqa_kb: metaqa_triples
+  metaqa_kb: metaqa_triples/kb.txt    # for a copy of your own: --set 'metaqa_kb={path: kb.txt}'
 
 stages:
-  metaqa_triples:
+  # The public copy of MetaQA's knowledge base has numbers for names, which are looked up here.
+  metaqa_indexed:
     kind: data.fetch
+    inputs: {checksums: {path: ../../data/checksums/metaqa-indexed.sha256}}
     with:
-      sha256: 8106a86100789e7b32dbef2b7a3865386e6fd058379921f3aa8726bce32550ee
-      local: metaqa/kb.txt
+      url: https://raw.githubusercontent.com/Yuxi-Zhang/RoBERTa-KGQA/9e0bf14b06dda0a34a093f5a38a79259896f7676/data/MetaQA/
+      local: metaqa/indexed
+  metaqa_triples:
+    kind: command
+    inputs: {files: metaqa_indexed/data}
+    run: |
+      cd "$IN_FILES"
+      awk -F '\t' '
+        FILENAME == "entities.dict" { entity[$1] = $2 }
+        FILENAME == "relations.dict" { relation[$1] = $2 }
+        FILENAME == "train.txt" { print entity[$1] "|" relation[$2] "|" entity[$3] }
+      ' entities.dict relations.dict train.txt > "$OUT/kb.txt"
   metaqa_files:
     kind: data.fetch
     inputs: {checksums: {path: ../../data/checksums/metaqa.sha256}}

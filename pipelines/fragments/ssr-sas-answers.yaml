@@ -6,7 +6,8 @@ params:
   model: {repo: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
   second_model: {repo: HuggingFaceTB/SmolLM2-360M-Instruct, revision: a10cc1512eabd3dde888204e902eca88bddb4951}
   questions: 1000                     # of MetaQA 1-hop
-  other_questions: 100                # of each other set
+  other_questions: 200                # of each other set
+  retrieved_questions: 500            # with prompts that are built from the question alone
   check_questions: 50                 # for each robustness check; they are the first of `questions`
   triples: 20
   # A small model that is only asked for `ans:` replies in sentences, and F1 then grades their length.
@@ -15,13 +16,19 @@ params:
   device: cpu
   resources: {threads: null, memory: null, time: null, gpus: null}    # of each job that runs a model
   precision: f32
-  main: &main {name: metaqa-1, set: metaqa1, sample: "${questions}", order: ranked, model: "${model}"}
+  # Appendix A.3 names two of the relations that may support an answer. These are all of MetaQA's
+  # but its tags, ratings and votes.
+  film_relations: [directed_by, written_by, starred_actors, genre, release_year, language]
+  main: &main {name: metaqa-1, set: metaqa1, sample: "${questions}", retrieve: gold, order: ranked,
+               relations: "${film_relations}", model: "${model}"}
+  retrieved: &retrieved {<<: *main, name: retrieved, sample: "${retrieved_questions}", retrieve: question}
   settings:
     - "${main}"
+    - "${retrieved}"
     - &metaqa2 {<<: *main, name: metaqa-2, set: metaqa2, sample: "${other_questions}"}
     - &metaqa3 {<<: *metaqa2, name: metaqa-3, set: metaqa3}
-    - &cwq {<<: *metaqa2, name: cwq, set: cwq}
-    - &wtq {<<: *metaqa2, name: wtq, set: wtq}
+    - &cwq {<<: *metaqa2, name: cwq, set: cwq, relations: []}
+    - &wtq {<<: *cwq, name: wtq, set: wtq}
     - &rest {<<: *main, name: shuffled-rest, sample: "${check_questions}", order: shuffled_rest}
     - &shuffled {<<: *rest, name: shuffled-all, order: shuffled}
     - &second {<<: *main, name: second-model, sample: "${check_questions}", model: "${second_model}"}
@@ -36,6 +43,7 @@ profiles:
     second_model: "${model}"
     questions: 12
     other_questions: 2
+    retrieved_questions: 6
     check_questions: 4
     triples: 4
     new_tokens: 6
@@ -46,6 +54,7 @@ profiles:
     second_model: {repo: Qwen/Qwen2.5-7B-Instruct, revision: a09a35458c702b33eeacc393d103063234e8bc28}
     questions: 5000
     other_questions: 5000
+    retrieved_questions: 5000
     check_questions: 5000
     reply_start: ""
     device: cuda
@@ -53,6 +62,7 @@ profiles:
     precision: bf16
     settings:
       - *main
+      - *retrieved
       - *metaqa2
       - *metaqa3
       - *cwq
@@ -72,7 +82,9 @@ stages:
     with:
       set: "${setting.set}"
       sample: "${setting.sample}"
+      retrieve: "${setting.retrieve}"
       order: "${setting.order}"
+      support_relations: "${setting.relations}"
       size: "${triples}"
       reply_start: "${reply_start}"
   model:

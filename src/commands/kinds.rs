@@ -135,7 +135,14 @@ fn parameters(prefix: &str, schema: &Value, rows: &mut Vec<Vec<String>>) {
         rows.push(vec![path.clone(), type_name(field), default, meaning]);
         parameters(&path, field, rows);
     }
+    let (before, forms) = (rows.len(), choices(schema).filter(|own| own["properties"].is_object()));
     choices(schema).for_each(|choice| parameters(prefix, choice, rows));
+    // Each form has a key of its own, of which the user gives one.
+    if forms.count() > 1 {
+        let keys =
+            rows[before..].iter_mut().filter(|row| !row[0][prefix.len() + 1..].contains('.'));
+        keys.filter(|row| row[2] == "required").for_each(|row| row[2] = "one of these".to_owned());
+    }
     for (key, step) in [("items", "[]"), ("additionalProperties", ".*")] {
         if let Some(inner) = schema.get(key) {
             parameters(&format!("{prefix}{step}"), inner, rows);

@@ -6,6 +6,7 @@ mod caching;
 mod choosing;
 mod devices;
 mod docs;
+mod downloads;
 mod environments;
 mod explaining;
 mod expressions;

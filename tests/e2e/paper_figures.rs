@@ -131,13 +131,24 @@ fn the_figures_on_ssr_and_sas_reproduce_themselves() {
         row.as_object_mut().unwrap().entry("setting").or_insert("metaqa-1".into());
         row
     };
-    let quadrant = |name, difference| {
-        row(
-            "difference",
-            difference,
-            json!({"metric": "hallucinated_by_hit", "versus": "rest", "quadrant": name}),
-        )
-    };
+    // Tables 1 and 2. The latter gives no counts, so there the rest is the mean of three rates.
+    let quadrants = [
+        ("metaqa-1", "Q2", 0.05 - 0.137),
+        ("metaqa-1", "Q3", 0.222 - 0.083),
+        ("metaqa-2", "Q2", 0.148 - 0.364),
+        ("metaqa-2", "Q4", 0.544 - 0.232),
+        ("wtq", "Q2", 0.809 - 0.858),
+        ("wtq", "Q3", 0.875 - 0.836),
+    ];
+    let quadrants = quadrants.map(|(setting, name, difference)| {
+        let metric = "hallucinated_by_hit";
+        let place =
+            json!({"setting": setting, "metric": metric, "versus": "rest", "quadrant": name});
+        row("difference", difference, place)
+    });
+    let correlations = [("metaqa-1", -0.26), ("metaqa-2", f64::NAN), ("wtq", f64::NAN)]
+        .map(|(setting, r)| row("pearson", r, json!({"setting": setting, "x": "ssr", "y": "sas"})));
+    let gold_free = json!({"setting": "retrieved", "score": "gold_free", "versus": "surface"});
     let gains = [
         ("perplexity", 0.38),
         ("mean_uncertainty", 0.33),
@@ -151,10 +162,8 @@ fn the_figures_on_ssr_and_sas_reproduce_themselves() {
         Vec::from(gains.map(|(versus, gain)| {
             row("difference", gain, json!({"score": "all", "versus": versus}))
         }));
-    for (score, versus, gain) in
-        [("both", "ssr", 0.28), ("both", "sas", 0.2), ("gold_free", "surface", f64::NAN)]
-    {
-        gains.push(row("difference", gain, json!({"score": score, "versus": versus})));
+    for (versus, gain) in [("ssr", 0.28), ("sas", 0.2)] {
+        gains.push(row("difference", gain, json!({"score": "both", "versus": versus})));
     }
     // Of the other settings it gives means and no spread, and so only the sign of an effect.
     let mut tests = Vec::new();
@@ -162,6 +171,7 @@ fn the_figures_on_ssr_and_sas_reproduce_themselves() {
         let effects = [
             ("ssr", -0.18),
             ("sas", 0.6),
+            ("ssr_released", -0.18),
             ("ssr_excess", f64::NAN),
             ("ssr_support", f64::NAN),
             ("sas_core", f64::NAN),
@@ -172,15 +182,23 @@ fn the_figures_on_ssr_and_sas_reproduce_themselves() {
     }
     let tables = [
         ("tests", tests),
-        ("correlations", vec![row("pearson", -0.26, json!({"x": "ssr", "y": "sas"}))]),
-        ("quadrants", vec![quadrant("Q2", 0.05 - 0.137), quadrant("Q3", 0.222 - 0.083)]),
+        ("adjusted", ["ssr", "sas"].map(|name| row("d", f64::NAN, json!({"metric": name}))).into()),
+        ("correlations", correlations.into()),
+        ("quadrants", quadrants.into()),
+        ("gold_free", vec![row("difference", f64::NAN, gold_free)]),
         (
             "stability",
             ["rest_ssr", "all_ssr"].map(|y| row("spearman", f64::NAN, json!({"y": y}))).into(),
         ),
-        ("detector", vec![row("auc", 0.834, json!({"score": "all"}))]),
+        (
+            "detector",
+            vec![
+                row("auc", 0.834, json!({"score": "all"})),
+                row("adjusted_auc", f64::NAN, json!({"score": "both"})),
+            ],
+        ),
         ("gains", gains),
     ];
     let all = reproduced("ssr-sas", &tables);
-    assert_eq!(all.len(), 24, "{all:?}");
+    assert_eq!(all.len(), 29, "{all:?}");
 }

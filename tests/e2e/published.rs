@@ -13,7 +13,7 @@ stages:
   compare:
     kind: stats.compare
     inputs: &rows {table: {path: rows.csv}}
-    with: {by: set, group: bad, values: [x, count, offset], confidence: 0.9}
+    with: {by: set, group: bad, values: [x, count, offset], confounder: count, confidence: 0.9}
   correlate:
     kind: stats.correlate
     inputs: *rows
@@ -37,7 +37,7 @@ stages:
 fn public_data_gives_the_published_figures_and_the_expected_verdicts() {
     let project = Project::shipped();
     project.waymark(&format!("run {PUBLISHED}")).exits(0);
-    for (stage, count) in [("figures", 29), ("claims", 14)] {
+    for (stage, count) in [("figures", 29), ("claims", 15)] {
         let claims = project.waymark(&format!("show {PUBLISHED} {stage}/claims.parquet --json"));
         let claims = claims.exits(0).rows();
         assert_eq!(claims.len(), count);
@@ -96,6 +96,7 @@ fn python_scipy_agrees_with_every_statistic() {
     let counts = [
         ("welch_p", 9),
         ("d_tail", 6),
+        ("adjusted", 6),
         ("spearman_p", 18),
         ("x_median", 24),
         ("auc_low", 2),

@@ -45,7 +45,7 @@ def encode(tokenizer: Any, row: dict[str, Any]) -> tuple[list[int], torch.Tensor
 def pooled(model: Any, tokenizer: Any, passage: str) -> torch.Tensor:
     encoded = tokenizer(passage, return_tensors="pt", return_special_tokens_mask=True)
     states = model.model(encoded.input_ids, output_hidden_states=True).hidden_states[-2]
-    return states[encoded.special_tokens_mask == 0].mean(0)
+    return states[0, 1:][encoded.special_tokens_mask[0, 1:] == 0].mean(0)
 
 
 @torch.no_grad()
@@ -65,6 +65,7 @@ def probe(model: Any, tokenizer: Any, row: dict[str, Any], most: int) -> dict[st
     )
     positions = torch.arange(size - 1, size - 1 + max(len(answer), 1))
     weights = torch.stack([layer[0][:, positions] for layer in seen.attentions])
+    twice = weights[:, :, 0, :size].softmax(-1).mean(1)
     log_probs = seen.logits[0, :-1].log_softmax(-1)
     passages = torch.stack([pooled(model, tokenizer, passage) for passage in row["passages"]])
     similarity = cosine_similarity(seen.hidden_states[-2][0, size:, None], passages[None], dim=-1)
@@ -79,11 +80,14 @@ def probe(model: Any, tokenizer: Any, row: dict[str, Any], most: int) -> dict[st
         "attention": (weights[..., :size] @ inside).mean(2).flatten().tolist(),
         "uniform": (inside.sum(0) * (1 / (positions + 1)).mean()).tolist(),
         "similarity": similarity.flatten().tolist(),
+        "double_softmax": (twice @ inside).flatten().tolist(),
     }
     if "core" in row and len(answer) > 0:
         core = torch.zeros(whole.shape[1], dtype=torch.bool)
         core[:size] = inside[:, torch.tensor(row["core"])].any(1)
         found["ssr"] = (weights[..., core].sum(-1) - weights[..., ~core].sum(-1)).mean().item()
+        last, prompt_core = twice[-4:].mean(0), core[:size]
+        found["ssr_released"] = (last[prompt_core].sum() - last[~prompt_core].sum()).item()
         found["sas"] = similarity[:, torch.tensor(row["support"])].amax(1).mean().item()
     return found
 

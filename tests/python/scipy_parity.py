@@ -1,4 +1,4 @@
-"""Recomputes a study's statistics with SciPy and scikit-learn, and prints how many agree.
+"""Recomputes a study's statistics with its Python peers, and prints how many agree.
 
 Its arguments are the table that was analysed and the study's results folder. The stages are those
 of `STUDY` in tests/e2e/published.rs.
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow.csv
 import pyarrow.parquet as pq
+import statsmodels.api as sm
 from scipy import stats
 from sklearn import metrics
 
@@ -66,6 +67,19 @@ def comparisons() -> None:
             for end, sign in (("d_low", 1), ("d_high", -1)):
                 below = stats.nct.cdf(student.statistic, student.df, row[end] / scale)
                 check({"d_tail": below}, 1e-3, d_tail=0.5 + sign * row["confidence"] / 2)
+
+
+def adjustments() -> None:
+    for row in rows("compare/adjusted.parquet"):
+        values, label, count = columns(row, row["metric"], "bad", "count")
+        design = np.column_stack([label == 0, count[:, None] == np.unique(count)]).astype(float)
+        fit = sm.OLS(values, design).fit()
+        sd = math.sqrt(sm.OLS(values, sm.add_constant(label)).fit().scale)
+        ends = fit.conf_int(1 - row["confidence"])[0]
+        check(row, difference=fit.params[0], p=fit.pvalues[0], d=fit.params[0] / sd)
+        check_interval(row, "difference", ends)
+        check_interval(row, "d", ends / sd)
+        agreed["adjusted"] += 1
 
 
 def correlations() -> None:
@@ -150,6 +164,6 @@ def detectors() -> None:
         check(row, precision=metrics.precision_score(label, called))
 
 
-for part in (comparisons, correlations, quadrants, areas, detectors):
+for part in (comparisons, adjustments, correlations, quadrants, areas, detectors):
     part()
 print(json.dumps(agreed))

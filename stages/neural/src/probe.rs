@@ -58,7 +58,10 @@ const COLUMNS: &[(&str, &str)] = columns![
     "uniform": [float32] = "[spans]: the same if attention were uniform.",
     "similarity": [float32] =
         "[answer tokens, passages], flattened: the cosine between the hidden state at the token \
-         and the mean hidden state of the passage, read alone.",
+         and the mean hidden state of the passage, read alone, without the sequence's first token.",
+    "double_softmax": [float32] =
+        "[layers, spans], flattened: each span's share after a second softmax over the attention \
+         weights of the prompt's last token, as a mean over heads. Li et al.'s code computes this.",
 ];
 
 impl Probe {
@@ -80,7 +83,7 @@ impl Probe {
 
 impl Kind for Probe {
     const NAME: &'static str = "model.probe";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),

@@ -37,6 +37,11 @@ impl<'a> Row<'a> {
         numbers.with_context(|| format!("column `{name}` must hold lists of numbers"))
     }
 
+    /// What `read` finds in a column that the table may lack.
+    pub fn optional<T: Default>(self, name: &str, read: fn(Self, &str) -> Result<T>) -> Result<T> {
+        if self.table.column(name).is_ok() { read(self, name) } else { Ok(T::default()) }
+    }
+
     /// The positions at which a list of flags is true.
     pub fn marked(self, name: &str) -> Result<Vec<usize>> {
         let flags = self.numbers(name)?;

@@ -82,15 +82,19 @@ fn smollm2_matches_python_transformers_on_public_data() {
         // An empty answer is not scored.
         let scored = Vec::from_iter(reference.iter().filter(|row| row.get("ssr").is_some()));
         let answers = table(&format!("score[batch={batch}]/answers.parquet"));
-        let (all, lists) = (Vec::from_iter(&reference), ["log_probs", "attention", "similarity"]);
-        for (ours, theirs, names) in [(probes, all, &lists[..]), (answers, scored, &["ssr", "sas"])]
-        {
+        let all = Vec::from_iter(&reference);
+        let lists = ["log_probs", "attention", "similarity", "double_softmax"];
+        let figures = ["ssr", "ssr_released", "sas"];
+        for (ours, theirs, names) in [(probes, all, &lists[..]), (answers, scored, &figures)] {
             assert!(!ours.is_empty() && ours.len() == theirs.len());
             for name in names {
                 let gaps = ours.iter().zip(&theirs).map(|(a, b)| gap(&a[name], &b[name]));
                 let worst = gaps.fold(0.0, f64::max);
                 println!("batch {batch}: {name} of {} answers within {worst:.1e}", ours.len());
-                assert!(worst < 1e-3, "{name} differs by {worst}");
+                // A second softmax is nearly uniform, and a loose bound would let that pass.
+                let bound =
+                    if ["double_softmax", "ssr_released"].contains(name) { 1e-6 } else { 1e-3 };
+                assert!(worst < bound, "{name} differs by {worst}");
             }
         }
     }

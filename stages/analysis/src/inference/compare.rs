@@ -1,6 +1,7 @@
 //! The `stats.compare` kind.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::zip;
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
@@ -13,7 +14,8 @@ use super::output::{self, BY, CONFIDENCE, NOTE, StatsTable, estimate_cells};
 use crate::filter::{Filter, is};
 use crate::format::{count, label, quoted};
 use crate::params::{List, Scalar, default_confidence, refuse};
-use crate::stats::differences::{TTest, cohens_d, difference};
+use crate::stats::differences::{TTest, adjusted, cohens_d, difference};
+use crate::stats::ranking::strata;
 use crate::stats::{Sample, median};
 
 const COMPARE: Output = Output::table(
@@ -48,6 +50,28 @@ const COMPARE: Output = Output::table(
     ],
 );
 
+const ADJUSTED: Output = Output::table(
+    "adjusted.parquet",
+    "Only with `confounder`: the same rows, less its own, with it held fixed.",
+    columns![
+        BY,
+        "metric": string = "The name of the column that is compared.",
+        "n": int64 = "The values in the strata that hold both sides.",
+        "difference": float64 = "The mean of a minus that of b, within strata.",
+        "difference_low": float64 = "The lower end of its interval.",
+        "difference_high": float64 = "The upper end.",
+        "p": float64 = "Its two-sided p-value.",
+        "d": float64 = "The difference over the pooled standard deviation of all the values.",
+        "d_low": float64 = "The lower end of its interval.",
+        "d_high": float64 = "The upper end.",
+        CONFIDENCE,
+        NOTE,
+    ],
+);
+
+/// The most strata of a confounder, as by default in cross-validation.
+const STRATA: usize = 20;
+
 /// Compares two sets of rows: means, medians, Student's and Welch's t-tests, and Cohen's d.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -69,6 +93,10 @@ pub struct Compare {
     b: List<Scalar>,
     /// The columns to compare. True counts as 1.
     values: List<String>,
+    /// A column of numbers, such as the answer's length, to hold fixed in `adjusted.parquet`. It
+    /// makes a stratum of each value if there are at most 20, and else of each of 20 quantiles.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confounder: Option<String>,
     /// The confidence level of the intervals.
     #[serde(default = "default_confidence")]
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
@@ -79,16 +107,23 @@ impl Kind for Compare {
     const NAME: &'static str = "stats.compare";
     const VERSION: u32 = 1;
     const INPUTS: &'static [Port] = output::INPUT;
-    const OUTPUTS: &'static [Output] = &[COMPARE];
+    const OUTPUTS: &'static [Output] = &[COMPARE, ADJUSTED];
 
     fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
         check_columns(inputs, "group", &[&self.group])?;
         check_columns(inputs, "values", &self.values)?;
+        self.confounder.iter().try_for_each(|name| check_columns(inputs, "confounder", &[name]))?;
         refuse(self.by.contains(&self.group), "by", "holds `group`, so no group has two sides")?;
         if let Some(both) = self.a.iter().find(|value| among(&value.0, &self.b)) {
             return refuse(true, "b", format!("{} is in `a` too", quoted(&both.0)));
         }
-        output::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+        let written = if self.confounder.is_some() { Self::OUTPUTS } else { &[COMPARE] };
+        output::check(written, &self.filter, &self.by, inputs)
+    }
+
+    fn withholds(&self, file: &str) -> Option<String> {
+        let withheld = file == ADJUSTED.path && self.confounder.is_none();
+        withheld.then(|| "it is written only with `confounder`".to_owned())
     }
 
     fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {
@@ -156,13 +191,44 @@ impl Compare {
         };
         [cells, vec![self.confidence.into(), note.into()]].concat()
     }
+
+    /// The cells of [`ADJUSTED`] from `n` on.
+    fn adjusted(&self, metric: &str, confounder: &str, sides: &[Vec<&Group>; 2]) -> Vec<Cell> {
+        let (mut values, mut held) = (Vec::new(), Vec::new());
+        for (side, parts) in sides.iter().enumerate() {
+            let rows = parts.iter().flat_map(|own| zip(own.column(metric), own.column(confounder)));
+            for (value, other) in rows.filter(|(value, other)| !value.is_nan() && !other.is_nan()) {
+                values.push((side, *value));
+                held.push(*other);
+            }
+        }
+        let (mut within, mut all) = (BTreeMap::<_, [Sample; 2]>::new(), [Sample::default(); 2]);
+        for ((side, value), stratum) in zip(values, strata(&held, STRATA)) {
+            // Adding zero makes one stratum of 0 and -0.
+            within.entry((stratum + 0.0).to_bits()).or_default()[side].add(value);
+            all[side].add(value);
+        }
+        let within = Vec::from_iter(within.into_values());
+        let mixed = within.iter().filter(|sides| sides.iter().all(|side| side.n() > 0));
+        let n: u64 = mixed.flatten().map(Sample::n).sum();
+        let fit = adjusted(&within, &all, self.confidence);
+        let note = fit.is_none().then(|| match n {
+            0 => format!("no stratum of `{confounder}` has `{metric}` on both sides"),
+            _ => format!("`{metric}` does not vary within the strata of `{confounder}`"),
+        });
+        let mut cells = vec![n.into()];
+        cells.extend(estimate_cells(fit.as_ref().map(|fit| fit.difference)));
+        cells.push(fit.as_ref().and_then(|fit| fit.p).into());
+        cells.extend(estimate_cells(fit.map(|fit| fit.d)));
+        [cells, vec![self.confidence.into(), note.into()]].concat()
+    }
 }
 
 impl Run for Compare {
     fn run(&self, job: &Job) -> Result<()> {
         let (depth, by) =
             (self.by.len(), [&self.by[..], std::slice::from_ref(&self.group)].concat());
-        let numbers = self.values.iter().map(String::as_str).collect();
+        let numbers = self.values.iter().chain(&self.confounder).map(String::as_str).collect();
         let parts = Selection { filter: &self.filter, by: &by, numbers, label: None }.read(job)?;
         let found: BTreeSet<_> = parts.iter().map(|part| &part.key[depth]).collect();
         let sides = self.sides(&found)?;
@@ -194,6 +260,17 @@ impl Run for Compare {
                 let words = [metric, &names[0], &names[1]].map(|text| text.as_str().into());
                 table.push(key, &[&words, &self.figures(metric, &names, sides)]);
             }
+        }
+        if let Some(confounder) = &self.confounder {
+            let mut table = StatsTable::new(ADJUSTED, &self.by);
+            for (key, sides) in &groups {
+                for metric in self.values.iter().filter(|metric| *metric != confounder) {
+                    let figures = self.adjusted(metric, confounder, sides);
+                    table.push(key, &[&[metric.as_str().into()], &figures]);
+                }
+            }
+            table.warn(job)?;
+            table.write(job)?;
         }
         table.warn(job)?;
         table.write(job)

@@ -53,6 +53,36 @@ pub fn cohens_d(a: &Sample, b: &Sample, confidence: f64) -> Option<Estimate> {
     Some(Estimate::around(d, half))
 }
 
+/// The mean of a minus that of b with a confounder held fixed.
+pub struct Adjusted {
+    pub difference: Estimate,
+    /// The difference over the pooled standard deviation of all the rows, and so on the scale of
+    /// the plain Cohen's d.
+    pub d: Estimate,
+    pub p: Option<f64>,
+}
+
+/// The coefficient of the side in a least-squares fit with a fixed effect for each of `strata`.
+/// `all` has the same rows, by side alone.
+pub fn adjusted(strata: &[[Sample; 2]], all: &[Sample; 2], confidence: f64) -> Option<Adjusted> {
+    let mixed = strata.iter().filter(|[a, b]| a.n > 0 && b.n > 0);
+    let gaps = mixed.map(|[a, b]| (a.n as f64 * b.n as f64 / (a.n + b.n) as f64, a.mean - b.mean));
+    let weight =
+        Some(gaps.clone().map(|(weight, _)| weight).sum::<f64>()).filter(|sum| *sum > 0.0)?;
+    let value = gaps.clone().map(|(weight, gap)| weight * gap).sum::<f64>() / weight;
+    let residual = strata.iter().flatten().map(|side| side.squares).sum::<f64>()
+        + gaps.map(|(weight, gap)| weight * (gap - value).powi(2)).sum::<f64>();
+    let df = (all[0].n + all[1].n) as f64 - strata.len() as f64 - 1.0;
+    let error = Some((residual / df / weight).sqrt()).filter(|error| error.is_normal())?;
+    let (half, sd) =
+        (error * t_quantile(0.5 + confidence / 2.0, df)?, pooled_sd(&all[0], &all[1])?);
+    Some(Adjusted {
+        difference: Estimate::around(value, Some(half)),
+        d: Estimate::around(value / sd, Some(half / sd)),
+        p: two_sided_p(value / error, df),
+    })
+}
+
 /// Holm's step-down adjustment of p-values. Rejecting where the adjusted value is at most alpha
 /// makes any false rejection no likelier than alpha, however the tests depend on each other.
 pub fn holm(p: &[f64]) -> Vec<f64> {

@@ -42,6 +42,9 @@ pub struct Context {
     #[schemars(range(min = 1))]
     #[default(20)]
     size: usize,
+    /// What chooses the prompt's triples.
+    #[default(Retrieve::Gold)]
+    retrieve: Retrieve,
     /// The order of the triples. It does not change which they are.
     #[default(Order::Ranked)]
     order: Order,
@@ -53,6 +56,9 @@ pub struct Context {
     #[schemars(range(min = 1))]
     #[default(20)]
     support_size: usize,
+    /// If there are any, a triple outside the core joins the support set only if its relation
+    /// holds one of these texts, such as `genre`.
+    support_relations: Vec<String>,
     /// The system message.
     #[default("Answer the question from the knowledge. Give only the answer, after \"ans:\".")]
     system: String,
@@ -65,10 +71,20 @@ pub struct Context {
     reply_start: String,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Retrieve {
+    /// The gold answers: the core, and then the triples around it.
+    Gold,
+    /// The question alone: the triples nearest to its entities. The gold answers only mark which
+    /// of them are of the core.
+    Question,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Order {
-    /// The core, and then the rest by score.
+    /// As they were retrieved.
     Ranked,
     /// The core, and then the rest at random.
     ShuffledRest,
@@ -78,7 +94,7 @@ enum Order {
 
 impl Kind for Context {
     const NAME: &'static str = "qa.context";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const INPUTS: &'static [Port] =
         &[Port::many(QUESTIONS, "Sets of questions with their triples, under any names.")];
     const OUTPUTS: &'static [Output] = &[PROMPTS, CONTEXTS, OMITTED, SUMMARY];
@@ -89,6 +105,10 @@ impl Kind for Context {
             self.template.matches(KNOWLEDGE).count() == 1 && self.template.contains(QUESTION);
         let message = format!("must hold `{QUESTION}`, and `{KNOWLEDGE}` exactly once");
         ParamError::ensure(slots, "template", message)?;
+        let leaks = self.retrieve == Retrieve::Question && self.order == Order::ShuffledRest;
+        let message = "puts the core first, which gives the gold answer away; with \
+                       `retrieve: question`, use `ranked` or `shuffled`";
+        ParamError::ensure(!leaks, "order", message)?;
         let message = "must be at least `hops`, to hold a whole path";
         ParamError::ensure(self.size >= self.hops, "size", message)
     }
@@ -100,6 +120,11 @@ impl Run for Context {
             Dataset::read(job.input(self.port(job.inputs().keys())?)?)?;
         for question in &questions {
             triples.entry(question.table.clone()).or_default();
+        }
+        for pattern in &self.support_relations {
+            if !triples.values().flatten().any(|triple| triple.relation.contains(pattern)) {
+                job.warn(format!("`support_relations` has `{pattern}`, which no relation holds"));
+            }
         }
         let sources: BTreeMap<_, _> = triples
             .iter()
@@ -160,29 +185,43 @@ impl Context {
         mut rng: ChaCha8Rng,
     ) -> Result<Subgraph, SkipReason> {
         let whole = source.core(question, self.hops)?;
-        let core = whole.within(self.size);
-        let mut around = source.neighbourhood(question, &core, self.hops);
-        // A triple cut from the core stays out, or the prompt would hold a core triple unmarked.
-        around.retain(|neighbour| !whole.triples.contains(&neighbour.triple));
+        let (first, mut around) = match self.retrieve {
+            Retrieve::Gold => {
+                let core = whole.within(self.size);
+                let mut around = source.neighbourhood(question, &core, self.hops);
+                // A triple cut from the core stays out, or it would crowd out the neighbours.
+                around.retain(|neighbour| !whole.triples.contains(&neighbour.triple));
+                (core, around)
+            }
+            Retrieve::Question => {
+                let open = Question { answers: Vec::new(), ..question.clone() };
+                (Vec::new(), source.neighbourhood(&open, &[], self.hops))
+            }
+        };
         // A table's cells tie in reading order, so that rows stay together.
         if question.table.is_none() {
             around.shuffle(&mut rng);
         }
-        let chosen = core.iter().copied().chain(knowledge::rank(around)).take(self.size);
-        let ranked: Vec<_> = chosen.map(|triple| all[triple].clone()).collect();
+        let chosen = Vec::from_iter(chain(first, knowledge::rank(around)).take(self.size));
+        let ranked: Vec<_> = chosen.iter().map(|triple| all[*triple].clone()).collect();
 
-        let rules =
-            Rules { hops: self.hops, neighbours: self.neighbours, support_size: self.support_size };
-        let core_ranks = Vec::from_iter(0..core.len());
-        let support_ranks = if core.is_empty() {
+        let rules = Rules {
+            hops: self.hops,
+            neighbours: self.neighbours,
+            support_size: self.support_size,
+            support_relations: self.support_relations.clone(),
+        };
+        let core_ranks = Vec::from_iter(chosen.iter().positions(|own| whole.triples.contains(own)));
+        let support_ranks = if core_ranks.is_empty() {
             Vec::new()
         } else {
-            rules.support(&*knowledge::of(&ranked, question.table.is_some()), question, &core_ranks)
+            let prompt = knowledge::of(&ranked, question.table.is_some());
+            rules.support(&*prompt, &ranked, question, &core_ranks)
         };
         let mut ranks = Vec::from_iter(0..ranked.len());
         match self.order {
             Order::Ranked => {}
-            Order::ShuffledRest => ranks[core.len()..].shuffle(&mut rng),
+            Order::ShuffledRest => ranks[core_ranks.len()..].shuffle(&mut rng),
             Order::Shuffled => ranks.shuffle(&mut rng),
         }
         let places =
@@ -192,7 +231,7 @@ impl Context {
             triples: ranks.iter().map(|rank| ranked[*rank].clone()).collect(),
             core: places(&core_ranks),
             support: places(&support_ranks),
-            core_cut: core.len() < whole.triples.len(),
+            core_cut: core_ranks.len() < whole.triples.len(),
             rules,
         })
     }
@@ -228,10 +267,14 @@ impl Context {
         }
         let cut = kept.iter().filter(|subgraph| subgraph.core_cut).count();
         if cut > 0 {
-            job.warn(format!(
-                "{cut} prompts hold only part of a core of over {} triples",
-                self.size
-            ));
+            job.warn(match self.retrieve {
+                Retrieve::Gold => {
+                    format!("{cut} prompts hold only part of a core of over {} triples", self.size)
+                }
+                Retrieve::Question => {
+                    format!("{cut} prompts lack a part of their core, or all of it")
+                }
+            });
         }
         let counts = chain!([questions, drawn], SkipReason::ALL.map(count), [kept.len(), cut]);
         write_rows(job.out(), &SUMMARY, vec![counts.map(Cell::from).collect()])

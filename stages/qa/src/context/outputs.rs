@@ -37,10 +37,11 @@ pub const CONTEXTS: Output = Output::table(
         "tails": [string] = "Their objects.",
         "core": [bool] = "Whether each is in the core.",
         "support": [bool] = "Whether each is in the support set.",
-        "core_cut": bool = "Whether the whole core was too large for the prompt.",
+        "core_cut": bool = "Whether the prompt lacks a part of the core.",
         "hops": int64 = "The parameter of that name.",
         "neighbours": int64 = "The parameter of that name.",
         "support_size": int64 = "The parameter of that name.",
+        "support_relations": [string] = "The parameter of that name.",
     ],
 );
 
@@ -65,7 +66,7 @@ pub const SUMMARY: Output = Output::table(
             "Left out, as no answer is in the graph, or is a cell of the table.",
         "no_path": int64 = "Left out, as no answer is within `hops` of the question.",
         "prompts": int64 = "The rest.",
-        "core_cut": int64 = "Prompts with only a part of their core.",
+        "core_cut": int64 = "Prompts that lack a part of their core.",
     ],
 );
 
@@ -93,7 +94,8 @@ impl Subgraph {
         let part = |of: fn(&Triple) -> &str| Vec::from_iter(triples.iter().map(of));
         let parts = row![part(|t| &t.head), part(|t| &t.relation), part(|t| &t.tail)];
         let marks = row![flags(core, triples.len()), flags(support, triples.len()), *core_cut];
-        let rules = row![rules.hops, rules.neighbours, rules.support_size];
+        let rules =
+            row![rules.hops, rules.neighbours, rules.support_size, rules.support_relations.clone()];
         [question.clone().into_row(), parts, marks, rules].concat()
     }
 
@@ -109,6 +111,7 @@ impl Subgraph {
                 hops: (row.number("hops")? as usize).max(1),
                 neighbours: row.number("neighbours")? as usize,
                 support_size: row.number("support_size")? as usize,
+                support_relations: row.optional("support_relations", Row::texts)?,
             },
         };
         let mut marked = subgraph.core.iter().chain(&subgraph.support);

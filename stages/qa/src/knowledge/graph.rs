@@ -152,14 +152,20 @@ impl Knowledge for Graph<'_> {
         self.incident(&on_path).iter().map(score).collect()
     }
 
-    fn supporting(&self, question: &Question, core: &[usize], per_entity: usize) -> Vec<usize> {
+    fn supporting(
+        &self,
+        question: &Question,
+        core: &[usize],
+        per_entity: usize,
+        eligible: &dyn Fn(usize) -> bool,
+    ) -> Vec<usize> {
         let mut entities = self.entities_of(core);
         if core.is_empty() {
             entities.extend(self.known(&question.topics));
         }
         let mut found = Vec::new();
         for entity in entities {
-            let is_new = |triple: &usize| !core.contains(triple) && !found.contains(triple);
+            let is_new = |triple: &usize| eligible(*triple) && !found.contains(triple);
             let new = self.incident([&entity]).into_iter().filter(is_new).take(per_entity);
             found.extend(Vec::from_iter(new));
         }

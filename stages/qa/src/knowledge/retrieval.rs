@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use crate::dataset::Question;
+use crate::dataset::{Question, Triple};
 
 /// Why a question has no core.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,30 +86,45 @@ pub trait Knowledge: Sync {
     /// The candidates to fill the prompt around `core`.
     fn neighbourhood(&self, question: &Question, core: &[usize], hops: usize) -> Vec<Neighbour>;
 
-    /// The triples that support `core`, less itself, up to `per_entity` for each of its entities.
-    fn supporting(&self, question: &Question, core: &[usize], per_entity: usize) -> Vec<usize>;
+    /// Of the triples that are `eligible`, those that support `core`, up to `per_entity` for each
+    /// of its entities.
+    fn supporting(
+        &self,
+        question: &Question,
+        core: &[usize],
+        per_entity: usize,
+        eligible: &dyn Fn(usize) -> bool,
+    ) -> Vec<usize>;
 
     /// The names that can be an answer.
     fn names(&self) -> Vec<&str>;
 }
 
 /// How a core is found and widened. The gold-free scores follow the rules of the context.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Rules {
     pub hops: usize,
     pub neighbours: usize,
     pub support_size: usize,
+    /// A neighbour's relation must hold one of these, if there are any.
+    pub support_relations: Vec<String>,
 }
 
 impl Rules {
-    /// The support set, which is never less than the core.
+    /// The support set, which is never less than the core. `within` is made from `triples`.
     pub fn support(
-        self,
+        &self,
         within: &dyn Knowledge,
+        triples: &[Triple],
         question: &Question,
         core: &[usize],
     ) -> Vec<usize> {
-        let more = within.supporting(question, core, self.neighbours);
+        let patterns = &self.support_relations;
+        let eligible = |triple: usize| {
+            let matches = |pattern: &String| triples[triple].relation.contains(pattern);
+            !core.contains(&triple) && (patterns.is_empty() || patterns.iter().any(matches))
+        };
+        let more = within.supporting(question, core, self.neighbours, &eligible);
         core.iter().copied().chain(more).take(self.support_size.max(core.len())).collect()
     }
 }

@@ -76,11 +76,17 @@ impl Knowledge for Cells<'_> {
         self.roles(question).into_iter().enumerate().map(score).collect()
     }
 
-    fn supporting(&self, question: &Question, core: &[usize], per_entity: usize) -> Vec<usize> {
+    fn supporting(
+        &self,
+        question: &Question,
+        _core: &[usize],
+        per_entity: usize,
+        eligible: &dyn Fn(usize) -> bool,
+    ) -> Vec<usize> {
         let roles = self.roles(question).into_iter().enumerate();
         let relevant = roles.filter(|(_, role)| role.topic || role.answer || role.in_named_column);
         let cells = relevant.map(|(cell, _)| cell);
-        cells.filter(|cell| per_entity > 0 && !core.contains(cell)).collect()
+        cells.filter(|cell| per_entity > 0 && eligible(*cell)).collect()
     }
 
     fn names(&self) -> Vec<&str> {

@@ -63,7 +63,7 @@ const PROBE_COLUMNS: &[&str] = &[
 
 impl Kind for Score {
     const NAME: &'static str = "qa.score";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const INPUTS: &'static [Port] = &[
         Port::new("probes", TABLE, "The output of `model.probe` for the prompts.")
             .needs(PROBE_COLUMNS),
@@ -98,7 +98,11 @@ impl Run for Score {
             }
         }
         let (mut tables, mut heads) = (Tables::default(), Writer::for_output(job.out(), &HEADS)?);
-        for probes in batches(job.input("probes")?, PROBE_COLUMNS)? {
+        let mut columns = PROBE_COLUMNS.to_vec();
+        if batches(job.input("probes")?, &[])?.schema().index_of("double_softmax").is_ok() {
+            columns.push("double_softmax");
+        }
+        for probes in batches(job.input("probes")?, &columns)? {
             let probes = probes?;
             // A row has layers x heads x triples values, so only one is unpacked at a time.
             for index in 0..probes.num_rows() {
@@ -144,7 +148,9 @@ impl Score {
         let output = row.text("output")?;
         let (answer, grade) = (without_markers(&output), Grade::of(&output, &question.answers));
         let mass = probe.mass(&self.layers(probe.layers)?);
-        let graded = |mass: &[f64], set: &[usize]| grade.map(|_| self.ssr(mass, set));
+        // A prompt that was retrieved by the question alone may hold none of the core.
+        let with_core = grade.filter(|_| !core.is_empty());
+        let graded = |mass: &[f64], set: &[usize]| with_core.map(|_| self.ssr(mass, set));
         let (ssr, uniform) = (graded(&mass, core), graded(&probe.uniform, core));
         let (own_core, own_support) = gold_free(subgraph, &answer);
         let everything = Vec::from_iter(0..lines.len());
@@ -168,13 +174,14 @@ impl Score {
         cells.extend(surface(&output));
         cells.extend([core.len().into(), lines.len().into()]);
         cells.extend([row.cell("prompt_tokens")?.clone(), row.cell("finished")?.clone()]);
+        cells.push(probe.released_mass().and_then(|mass| graded(&mass, core)).into());
         out.answers.push(cells);
 
         let marks = flags(core, lines.len());
         let figures = [grades[0].clone(), ssr.into(), probe.sas(support).into()];
         out.examples.push([&texts[..], &figures, &[lines.into(), mass.into(), marks]].concat());
         out.texts.push(vec![texts[0].clone(), texts[1].clone(), answer.into()]);
-        if let Some(grade) = grade {
+        if let Some(grade) = with_core {
             let hallucinated = grade.is_hallucinated(self.label, self.threshold);
             let rows = iproduct!(0..probe.layers, 0..probe.heads).map(|(layer, head)| {
                 row![
@@ -223,7 +230,7 @@ fn gold_free(subgraph: &Subgraph, answer: &str) -> (Vec<usize>, Vec<usize>) {
     }
     let question = Question { answers, ..question.clone() };
     let core = Vec::from_iter(prompt.core(&question, rules.hops).unwrap_or_default().triples);
-    let support = rules.support(&*prompt, &question, &core);
+    let support = rules.support(&*prompt, triples, &question, &core);
     (core, support)
 }
 

@@ -17,7 +17,7 @@ const SAS: (&str, &str) =
 
 pub const ANSWERS: Output = Output::table(
     "answers.parquet",
-    "One row an answer. With no gold answer, the figures that need one are null.",
+    "One row an answer. With no gold answer, or no core, the figures that need one are null.",
     columns![
         ID,
         QUESTION,
@@ -54,6 +54,9 @@ pub const ANSWERS: Output = Output::table(
         "triples": int64 = "All its triples.",
         "prompt_tokens": int64 = "Its tokens.",
         "finished": bool = "Whether the model ended the answer before the limit did.",
+        "ssr_released": float64 =
+            "SSR as the authors' code has it: in the last four layers, at the prompt's last token, \
+             after a second softmax. Null if `probes` has no `double_softmax`.",
     ],
 );
 

@@ -12,6 +12,8 @@ pub struct Probe {
     attention: Vec<f64>,
     /// [spans]
     pub uniform: Vec<f64>,
+    /// [layers, spans], or empty if the table has no such column.
+    double_softmax: Vec<f64>,
     /// [answer tokens, spans]
     similarity: Vec<f64>,
     log_probs: Vec<f64>,
@@ -36,12 +38,15 @@ impl Probe {
             spans,
             attention: row.numbers("attention")?,
             uniform: row.numbers("uniform")?,
+            double_softmax: row.optional("double_softmax", Row::numbers)?,
             similarity: row.numbers("similarity")?,
             max_probs: row.numbers("max_probs")?,
             log_probs,
         };
         ensure!(spans * probe.layers * probe.heads > 0, "there is no attention on any triple");
+        let twice = probe.double_softmax.len();
         for (name, found, wanted) in [
+            ("double_softmax", twice, if twice == 0 { 0 } else { probe.layers * spans }),
             ("attention", probe.attention.len(), probe.layers * probe.heads * spans),
             ("uniform", probe.uniform.len(), spans),
             ("similarity", probe.similarity.len(), probe.log_probs.len() * spans),
@@ -61,6 +66,12 @@ impl Probe {
         let heads = layers.iter().flat_map(|layer| (0..self.heads).map(|h| self.head(*layer, h)));
         let of_span = |span| mean(heads.clone().map(|masses| masses[span])).unwrap_or_default();
         (0..self.spans).map(of_span).collect()
+    }
+
+    /// The share of each triple after a second softmax, over the last four layers.
+    pub fn released_mass(&self) -> Option<Vec<f64>> {
+        let layers = self.double_softmax.chunks(self.spans).rev().take(4);
+        (0..self.spans).map(|span| mean(layers.clone().map(|shares| shares[span]))).collect()
     }
 
     /// The mean over answer tokens of the best cosine with a triple of `support`.

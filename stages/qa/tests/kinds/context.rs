@@ -167,3 +167,46 @@ fn parameters_that_do_not_fit_are_refused() {
     fails(json!({"set": "question"}), "did you mean `questions`?");
     assert_fails(run("qa.context", json!({}), &[("a", set.path()), ("b", set.path())]), "a, b");
 }
+
+#[test]
+fn a_prompt_retrieved_by_the_question_does_not_depend_on_the_gold_answer() {
+    let facts = (1..9).map(|tail| (0, tail, tail)).chain([(1, 0, 20)]);
+    let with = json!({"retrieve": "question", "size": 4});
+    let by_gold = |gold| {
+        context(&set_of(facts.clone(), &format!("what of [é0]\té{gold}\n")), with.clone()).unwrap()
+    };
+    let outs = Vec::from_iter((1..9).map(by_gold));
+    let mut found = 0;
+    for (gold, out) in (1..).zip(&outs) {
+        assert_eq!(out.rows("prompts"), outs[0].rows("prompts"));
+        let mut core = flagged(out, 0, "all");
+        core.retain(|own| *own == line((0, gold, gold)));
+        assert_eq!(flagged(out, 0, "core"), core);
+        assert_eq!(out.warned("lack a part of their core"), core.is_empty());
+        found += core.len();
+    }
+    assert_eq!(found, 4);
+
+    let table = "City,Size\nOslo,7\nRome,28\nBern,1\n";
+    let [oslo, bern] = ["Oslo", "Bern"].map(|gold| {
+        let set = read_table(table, &format!("q\twhich is the largest?\tcsv/t.csv\t{gold}\n"));
+        context(&set.unwrap(), with.clone()).unwrap().rows("prompts")
+    });
+    assert_eq!(oslo, bern);
+
+    let leaky = json!({"retrieve": "question", "order": "shuffled_rest"});
+    assert_fails(context(&set_of(facts, "[é0]\té1\n"), leaky), "gives the gold answer away");
+}
+
+#[test]
+fn the_relation_filter_comes_before_the_limit_and_leaves_the_core_and_the_prompt() {
+    let set = set_of((1..7).map(|tail| (0, tail, tail)), "what of [é0]\té1\n");
+    let plain = context(&set, json!({"neighbours": 1})).unwrap();
+    for relation in 2..7 {
+        let with = json!({"neighbours": 1, "support_relations": [format!("r{relation}"), "r9"]});
+        let out = context(&set, with).unwrap();
+        assert_eq!(flagged(&out, 0, "support"), [line((0, 1, 1)), line((0, relation, relation))]);
+        assert_eq!(out.rows("prompts"), plain.rows("prompts"));
+        assert!(out.warned("`r9`, which no relation holds"));
+    }
+}

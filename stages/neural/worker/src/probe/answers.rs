@@ -17,6 +17,7 @@ pub struct Answer {
     pub log_probs: Vec<f32>,
     pub attention: Vec<f64>,
     pub uniform: Vec<f64>,
+    pub double_softmax: Vec<f64>,
     pub similarity: Vec<f32>,
 }
 
@@ -36,6 +37,8 @@ struct Latest<'a> {
     depth: usize,
     /// [layers, heads, spans] for each prompt.
     masses: Vec<Vec<f32>>,
+    /// [layers, spans] for each prompt, of its own last token.
+    double_softmax: Vec<Vec<f64>>,
     /// The hidden states of the last pass.
     hidden: Tensor,
 }
@@ -46,6 +49,17 @@ impl Watcher for Latest<'_> {
         masses.truncate(layer * self.heads * spans.len());
         for head in weights.chunks(weights.len() / self.heads) {
             masses.extend(spans.iter().map(|span| head[span.clone()].iter().sum::<f32>()));
+        }
+        if weights.len() == self.heads * self.prompts[sequence].tokens.len() {
+            let mut shares = vec![0.0; spans.len()];
+            for head in weights.chunks(weights.len() / self.heads) {
+                let sum = |part: &[f32]| part.iter().map(|own| f64::from(*own).exp()).sum::<f64>();
+                let whole = sum(head) * self.heads as f64;
+                zip(&mut shares, spans)
+                    .for_each(|(share, span)| *share += sum(&head[span.clone()]) / whole);
+            }
+            self.double_softmax[sequence].truncate(layer * spans.len());
+            self.double_softmax[sequence].extend(shares);
         }
     }
 
@@ -61,8 +75,9 @@ impl Prober<'_> {
     pub fn answer(&self, prompts: &[&Prompt], passages: &[Vec<f32>]) -> Result<Vec<Answer>> {
         let mut answers = Vec::from_iter(prompts.iter().map(|_| Answer::default()));
         let (heads, masses) = (self.decoder.config.heads as usize, vec![Vec::new(); prompts.len()]);
+        let (depth, double_softmax) = (self.depth, vec![Vec::new(); prompts.len()]);
         let mut latest =
-            Latest { prompts, heads, depth: self.depth, masses, hidden: Tensor::new() };
+            Latest { prompts, heads, depth, masses, double_softmax, hidden: Tensor::new() };
         let rows = Vec::from_iter(prompts.iter().map(|prompt| &prompt.tokens[..]));
         let (mut batch, mut hidden) =
             RaggedBatch::prefill(self.decoder, &rows, self.max_new_tokens, Some(&mut latest));
@@ -96,7 +111,8 @@ impl Prober<'_> {
                 answers[row].similarity.extend(passages[row].chunks(state.len()).map(cosine));
             }
         }
-        for answer in &mut answers {
+        for (answer, double_softmax) in zip(&mut answers, latest.double_softmax) {
+            answer.double_softmax = double_softmax;
             let positions = answer.tokens.len().max(1) as f64;
             let sums = answer.attention.iter_mut().chain(&mut answer.uniform);
             sums.for_each(|sum| *sum /= positions);

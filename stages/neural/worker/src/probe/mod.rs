@@ -120,6 +120,7 @@ fn cells(
         answer.map(|answer| answer.attention.clone()).into(),
         answer.map(|answer| answer.uniform.clone()).into(),
         answer.map(|answer| floats(&answer.similarity, identity)).into(),
+        answer.map(|answer| answer.double_softmax.clone()).into(),
     ])
 }
 

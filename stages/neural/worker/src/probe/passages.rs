@@ -78,12 +78,17 @@ impl<'a> Passages<'a> {
         Ok(lists.iter().map(|list| release(list)).collect())
     }
 
-    /// The tokens of `text`, and the positions of its own. Those that the tokenizer adds, such as
-    /// `<s>`, are read but left out of the mean: their huge state is the same in every passage.
+    /// The tokens of `text`, and the positions to average. The first token of a sequence is an
+    /// attention sink, whose huge state is about the same in every passage. It is read but left
+    /// out, as are the tokens that the tokenizer adds, such as `<s>`.
     fn tokens(&self, text: &str) -> Result<(Vec<u32>, Vec<i64>)> {
         let (tokens, places) = self.tokenizer.encode_placed(text, true)?;
         let own = (0..).zip(places).filter(|(_, place)| place.end > 0);
-        Ok((tokens, own.map(|(position, _)| position).collect()))
+        Ok(match Vec::from_iter(own.map(|(position, _)| position)) {
+            // A passage of one token would be all sink, so the end token takes that role.
+            own if own == [0] => ([&[self.tokenizer.end()], &tokens[..]].concat(), vec![1]),
+            own => (tokens, own.into_iter().filter(|position| *position > 0).collect()),
+        })
     }
 }
 

@@ -20,7 +20,7 @@ fn rows(lab: &Lab) -> Vec<Value> {
         let (start, end) = (prompt.find("S ").unwrap(), prompt.find(" E ").unwrap());
         json!({
             "prompt": prompt, "span_starts": [start, end + 1], "span_ends": [end, prompt.len()],
-            "passages": [&prompt[start..end], "3 4 5", "3 4"],
+            "passages": [&prompt[start..end], "3 4 5", "3"],
         })
     };
     lab.samples.iter().step_by(3).map(row).collect()
@@ -74,7 +74,10 @@ fn figures_match_a_model_whose_insides_are_known() {
     let embedding = &tensors.iter().find(|(name, _)| name.contains("embed")).unwrap().1;
     let tokenizer = waymark_neural::Tokenizer::load(&model).unwrap();
     let passage = tokenizer.encode(&["3 4 5".into()]).unwrap().remove(0);
-    let passage: Tensor = passage.iter().map(|token| embedding.get((*token).into())).sum();
+    // The first token is the attention sink, though this tokenizer adds no start token.
+    assert_eq!(passage.len(), 3);
+    let passage: Tensor = passage[1..].iter().map(|token| embedding.get((*token).into())).sum();
+    let lone = embedding.get(tokenizer.encode(&["3".into()]).unwrap()[0][0].into());
 
     let params = json!({"max_new_tokens": 3, "hidden_layer": 0});
     let mut compared = 0;
@@ -84,9 +87,12 @@ fn figures_match_a_model_whose_insides_are_known() {
         let share = (0..steps).map(|step| 1.0 / (size + step as f64)).sum::<f64>() / steps as f64;
         assert_close(&list(&row, "uniform"), &[2.0 * share, 3.0 * share], 1e-6, "uniform");
         assert_close(&list(&row, "attention"), &list(&row, "uniform").repeat(8), 1e-6, "attention");
+        let shares = [2.0 / size, 3.0 / size].repeat(2);
+        assert_close(&list(&row, "double_softmax"), &shares, 1e-6, "double_softmax");
         for (token, cosines) in tokens.iter().zip(list(&row, "similarity").chunks(3)) {
-            let cosine = Tensor::cosine_similarity(&embedding.get(*token as i64), &passage, 0, 0.0);
-            assert_close(&cosines[1..2], &[cosine.double_value(&[])], 1e-5, "similarity");
+            let state = embedding.get(*token as i64);
+            let cosine = |of| Tensor::cosine_similarity(&state, of, 0, 0.0).double_value(&[]);
+            assert_close(&cosines[1..], &[cosine(&passage), cosine(&lone)], 1e-5, "similarity");
             compared += 1;
         }
     }
