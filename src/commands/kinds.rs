@@ -139,8 +139,9 @@ fn parameters(prefix: &str, schema: &Value, rows: &mut Vec<Vec<String>>) {
     choices(schema).for_each(|choice| parameters(prefix, choice, rows));
     // Each form has a key of its own, of which the user gives one.
     if forms.count() > 1 {
-        let keys =
-            rows[before..].iter_mut().filter(|row| !row[0][prefix.len() + 1..].contains('.'));
+        let keys = rows[before..]
+            .iter_mut()
+            .filter(|row| row[0].rsplit_once('.').is_some_and(|(of, _)| of == prefix));
         keys.filter(|row| row[2] == "required").for_each(|row| row[2] = "one of these".to_owned());
     }
     for (key, step) in [("items", "[]"), ("additionalProperties", ".*")] {

@@ -2,11 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use waymark_kind::{Kind, ParamError, Wiring};
 
+use crate::Schedule;
 use crate::extended::Addition;
 use crate::parameters::parameters;
-use crate::{Schedule, Training};
 
 /// How a gradient becomes a change of the weights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +51,7 @@ impl<K: Kind> Addition<K> for Optimisation {
             "is for `muon` and `sgd`; AdamW's is `beta1`",
         )?;
         let decays =
-            self.decay_share.is_none() || Training::of(base)?.schedule != Schedule::Constant;
+            self.decay_share.is_none() || json!(base)["schedule"] != json!(Schedule::Constant);
         ParamError::ensure(decays, "decay_share", "needs `schedule: linear` or `cosine`")?;
         base.check(inputs)
     }

@@ -63,7 +63,7 @@ with_training_fields! {
         /// Whether epoch 0 is kept, whatever `keep` says.
         #[serde(skip)]
         keeps_start: bool,
-        /// Those that were added since.
+        /// The optimiser, the shape of the schedule, and the regularisers.
         #[serde(flatten)]
         pub added: crate::Optimisation,
     }
