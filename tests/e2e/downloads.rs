@@ -10,8 +10,7 @@ use std::process::Command;
 use crate::project::{Output, Project, files};
 
 /// Each public folder, and the one in `WAYMARK_DATA` that has copies of its files.
-const FOLDERS: [(&str, &str); 9] = [
-    ("google-bert/bert-base-uncased/resolve/main", "bert-base-uncased"),
+const FOLDERS: [(&str, &str); 8] = [
     ("openai/grade-school-math/3101c7d/grade_school_math/data", "gsm8k"),
     ("ppasupat/WikiTableQuestions/7d455a5", "wtq"),
     ("raresraf/KRAM/4abe8dc/data/QA_data/MetaQA", "metaqa"),
@@ -75,6 +74,8 @@ fn every_study_downloads_its_public_data_with_no_data_folder() {
         project.write(format!("pipelines/{name}"), text);
         studies.extend((!name.contains('/')).then(|| format!("pipelines/{name}")));
     }
+    // BERT's tokenizer comes from the model hub, and the data folder need not have a copy.
+    assert!(fetches.remove("bert"));
     let run = |line: String| {
         Output::of(project.command(&line).env_remove("WAYMARK_DATA").output().unwrap()).exits(0)
     };
@@ -90,6 +91,6 @@ fn every_study_downloads_its_public_data_with_no_data_folder() {
 
     run("run pipelines/ssr-sas.yaml metaqa_triples".into());
     let rebuilt = run("path pipelines/ssr-sas.yaml metaqa_triples/kb.txt".into()).stdout;
-    let known = public_file(&data, &format!("/{}/kb.txt", FOLDERS[3].0)).unwrap();
+    let known = public_file(&data, &format!("/{}/kb.txt", FOLDERS[2].0)).unwrap();
     assert!(fs::read(rebuilt.trim_end()).unwrap() == known);
 }

@@ -80,10 +80,11 @@ fn each_parameter_of_each_kind_changes_the_key_unless_it_is_declared_not_to() {
             spec.get("with").map_or("{}".to_owned(), Value::to_string).replace("\"${seed}\"", "0");
         let mut base = kind.configure(&serde_json::from_str(&with).unwrap()).unwrap().params();
         for (name, schema) in kind.schema()["properties"].as_object().into_iter().flatten() {
-            let unset = if schema["type"] == "boolean" { json!(false) } else { Value::Null };
+            let unset =
+                if schema["type"] == "boolean" { json!(false) } else { schema["default"].clone() };
             base.as_object_mut().unwrap().entry(name).or_insert(unset);
         }
-        let mut pool = json!([true, false, 1, 2, 3, 4, 8, 300, 0.25, 0.1, ";", "edges", [1], [0, 1], ["edges"], ["nodes", "edges"], {"edges": 1}, {"value": "edges"}, {"rank": 2}, {"folds": 3}, {"axis": "seed", "values": [0, 1, 2], "first": 2}, [{"text": "edges", "weight": "edges"}]]);
+        let mut pool = json!([true, false, 1, 2, 3, 4, 8, 300, 0.25, 0.1, ";", "edges", [1], [0, 1], ["edges"], ["nodes", "edges"], {"edges": 1}, {"value": "edges"}, {"rank": 2}, {"folds": 3}, {"axis": "seed", "values": [0, 1, 2], "first": 2}, [{"text": "edges", "weight": "edges"}], [{"ablate": {"layer": 0}}]]);
         let pool = pool.as_array_mut().unwrap();
         strings(kind.schema(), pool);
         let (before, read) =

@@ -224,11 +224,14 @@ pub fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     found
 }
 
-/// Copies a folder of the repository into the project.
+/// Copies a folder of the repository into the project, less what runs have left in it.
 pub fn copy_in(project: &Project, folder: &str, to: &str) {
-    for (name, bytes) in files(&Path::new(REPOSITORY).join(folder)) {
-        if !name.starts_with("results/") && !name.starts_with(".waymark/") {
-            project.write(Path::new(to).join(name), bytes);
+    for entry in fs::read_dir(Path::new(REPOSITORY).join(folder)).unwrap().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if entry.path().is_file() {
+            project.write(Path::new(to).join(name), fs::read(entry.path()).unwrap());
+        } else if name != "results" && name != ".waymark" {
+            copy_in(project, &format!("{folder}/{name}"), &format!("{to}/{name}"));
         }
     }
 }

@@ -72,6 +72,7 @@ def comparisons() -> None:
 def adjustments() -> None:
     for row in rows("compare/adjusted.parquet"):
         values, label, count = columns(row, row["metric"], "bad", "count")
+        values = values - values.mean()  # The pseudo-inverse would lose digits to a large mean.
         design = np.column_stack([label == 0, count[:, None] == np.unique(count)]).astype(float)
         fit = sm.OLS(values, design).fit()
         sd = math.sqrt(sm.OLS(values, sm.add_constant(label)).fit().scale)

@@ -1,8 +1,8 @@
 """Trains XGBoost on the split of a `detector.train` stage, and prints how far apart they are.
 
 Its arguments are the stage's folder, its `subsample` and `bins`, and a number of seeds.
-For each feature set it gives the stage's AUC minus XGBoost's mean, and the greatest gap in a
-training row's score.
+For each feature set it gives the stage's AUC minus XGBoost's mean, the greatest gap in a
+training row's score, and the relative gap in the training loss.
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import xgboost
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 stage, subsample = Path(sys.argv[1]), float(sys.argv[2])
@@ -41,6 +41,11 @@ for name, columns in detector["features"].items():
         model.fit(features[train], label[train], sample_weight=weights)
         scores = model.predict_proba(features)[:, 1]
         theirs.append(roc_auc_score(label[test], scores[test]))
-    apart = np.abs(scores - split[f"score_{name}"].to_numpy())[train].max()
-    found[name] = {"auc": ours[name] - float(np.mean(theirs)), "training": float(apart)}
+    pair = split[f"score_{name}"].to_numpy()[train], scores[train]
+    losses = [log_loss(label[train], own, sample_weight=weights) for own in pair]
+    found[name] = {
+        "auc": ours[name] - float(np.mean(theirs)),
+        "training": float(np.abs(pair[0] - pair[1]).max()),
+        "loss": losses[0] / losses[1] - 1,
+    }
 print(json.dumps(found))

@@ -95,7 +95,9 @@ fn fault(kind: &str, params: Value, port: &str, wire: Wire) -> String {
     let mut registry = Registry::default();
     crate::register(&mut registry);
     let configured = registry.get(kind).unwrap().configure(&params);
-    let checked = configured.and_then(|stage| stage.check(&Wiring([(port.into(), wire)].into())));
+    let mut inputs = Wiring([(port.into(), wire)].into());
+    inputs.0.extend((kind == "model.ppo").then(|| ("graph".into(), Wire::default())));
+    let checked = configured.and_then(|stage| stage.check(&inputs));
     checked.err().map(|error| error.to_string()).unwrap_or_default()
 }
 
