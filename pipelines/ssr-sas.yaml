@@ -123,18 +123,18 @@ stages:
         - {id: ssr-excess, statement: Hallucinated answers have a higher SSR once its value under uniform attention is taken off.,
            where: {metric: ssr_excess}, below: 0, expect: not_reproduced}
         - {id: ssr-released, statement: Hallucinated answers have a higher SSR as the released code computes it.,
-           paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09}
+           paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09, expect: reproduced}
         - {id: ssr-at-length, statement: "Among answers of about one length, hallucinated ones have a higher SSR.",
-           table: adjusted, where: {metric: ssr}, below: 0, margin: 0.09}
+           table: adjusted, where: {metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-at-length, statement: "Among answers of about one length, hallucinated ones have a lower SAS.",
-           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3}
+           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3, expect: reproduced}
         - defaults: {table: correlations, where: {setting: metaqa-1, x: ssr, y: sas}, value: pearson,
                      bounds: [pearson_low, pearson_high], between: [-0.5, 0]}
-        - {id: complementary, statement: SSR and SAS have a modest negative correlation., paper: -0.26}
+        - {id: complementary, statement: SSR and SAS have a modest negative correlation., paper: -0.26, expect: inconclusive, expect_value: [-0.13, 0.06]}
         - {id: complementary-metaqa-2, statement: "On MetaQA 2-hop, they have a modest negative correlation (appendix D).",
-           paper: negative, where: {setting: metaqa-2}}
+           paper: negative, where: {setting: metaqa-2}, expect: inconclusive, expect_value: [-0.29, 0.13]}
         - {id: complementary-wtq, statement: "On WikiTableQuestions, they have a modest negative correlation (appendix D).",
-           paper: negative, where: {setting: wtq}}
+           paper: negative, where: {setting: wtq}, expect: inconclusive, expect_value: [-0.14, 0.28]}
         - defaults: {table: quadrants, where: {setting: metaqa-1, metric: hallucinated_by_hit, versus: rest}, value: difference,
                      bounds: [difference_low, difference_high], expect: reproduced}
         - {id: safest-quadrant, statement: Answers of low SSR and high SAS hallucinate less than the rest.,
@@ -144,32 +144,32 @@ stages:
         - {id: safest-metaqa-2, statement: "On MetaQA 2-hop, answers of low SSR and high SAS hallucinate less than the rest (table 2).",
            paper: 14.8% against 18.4% to 54.4%, where: {setting: metaqa-2, quadrant: Q2}, below: 0}
         - {id: worst-metaqa-2, statement: "On MetaQA 2-hop, answers of high SSR and low SAS hallucinate more than the rest (table 2).",
-           paper: 54.4% against 14.8% to 36.4%, where: {setting: metaqa-2, quadrant: Q4}, above: 0}
+           paper: 54.4% against 14.8% to 36.4%, where: {setting: metaqa-2, quadrant: Q4}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.06, 0.38]}
         - {id: safest-wtq, statement: "On WikiTableQuestions, answers of low SSR and high SAS hallucinate less than the rest (table 2).",
-           paper: 80.9% against 84.1% to 87.5%, where: {setting: wtq, quadrant: Q2}, below: 0}
+           paper: 80.9% against 84.1% to 87.5%, where: {setting: wtq, quadrant: Q2}, below: 0, expect: inconclusive, expect_value: [-0.07, 0.19]}
         - {id: worst-wtq, statement: "On WikiTableQuestions, answers of low SSR and low SAS hallucinate more than the rest (table 2).",
-           paper: 87.5% against 80.9% to 85.9%, where: {setting: wtq, quadrant: Q3}, above: 0}
+           paper: 87.5% against 80.9% to 85.9%, where: {setting: wtq, quadrant: Q3}, above: 0, expect: inconclusive, expect_value: [-0.07, 0.19]}
         - defaults: {table: tests, value: d, bounds: [d_low, d_high]}
         - {id: ssr-metaqa-2, statement: "On MetaQA 2-hop, hallucinated answers have a higher SSR.", paper: .793 against .701,
-           where: {setting: metaqa-2, metric: ssr}, below: 0, expect: [reproduced, inconclusive], expect_value: [-1, 0.2]}
+           where: {setting: metaqa-2, metric: ssr}, below: 0, expect: [reproduced, inconclusive], expect_value: [-0.8, 0.05]}
         - {id: sas-metaqa-2, statement: "On MetaQA 2-hop, hallucinated answers have a lower SAS.", paper: .342 against .395,
-           where: {setting: metaqa-2, metric: sas}, above: 0, expect: inconclusive, expect_value: [-0.6, 0.6]}
+           where: {setting: metaqa-2, metric: sas}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.13, 0.7]}
         - {id: ssr-metaqa-3, statement: "On MetaQA 3-hop, hallucinated answers have a higher SSR.", paper: .734 against .642,
-           where: {setting: metaqa-3, metric: ssr}, below: 0, expect: inconclusive, expect_value: [-0.8, 0.5]}
+           where: {setting: metaqa-3, metric: ssr}, below: 0, expect: inconclusive, expect_value: [-0.55, 0.3]}
         - {id: sas-metaqa-3, statement: "On MetaQA 3-hop, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: metaqa-3, metric: sas}, above: 0, expect: reproduced}
+           paper: lower, where: {setting: metaqa-3, metric: sas}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.06, 0.8]}
         - {id: ssr-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a higher SSR.",
            paper: .595 against .523, where: {setting: cwq, metric: ssr}, below: 0, expect: not_reproduced}
         - {id: sas-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: cwq, metric: sas}, above: 0, expect: inconclusive, expect_value: [-0.7, 0.7]}
+           paper: lower, where: {setting: cwq, metric: sas}, above: 0, expect: inconclusive, expect_value: [-0.4, 0.52]}
         - {id: ssr-wtq, statement: "On WikiTableQuestions, hallucinated answers have a higher SSR.",
            paper: .563 against .493, where: {setting: wtq, metric: ssr}, below: 0, expect: not_reproduced}
         - {id: sas-wtq, statement: "On WikiTableQuestions, hallucinated answers have a lower SAS.",
-           paper: .486 against .537, where: {setting: wtq, metric: sas}, above: 0, expect: inconclusive, expect_value: [-1, 0.7]}
+           paper: .486 against .537, where: {setting: wtq, metric: sas}, above: 0, expect: inconclusive, expect_value: [-0.53, 0.65]}
         - {id: ssr-second-model, statement: "In a second model, hallucinated answers have a higher SSR.",
            paper: higher, where: {setting: second-model, metric: ssr}, below: 0, expect: inconclusive, expect_value: [-1, 1.4]}
         - {id: sas-second-model, statement: "In a second model, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: second-model, metric: sas}, above: 0, expect: inconclusive, expect_value: [-1.6, 0.8]}
+           paper: lower, where: {setting: second-model, metric: sas}, above: 0, expect: inconclusive, expect_value: [-1.4, 1]}
         - {id: ssr-support, statement: Hallucinated answers have a higher SSR with the support set in the place of the core.,
            paper: higher, where: {setting: metaqa-1, metric: ssr_support}, below: 0, expect: not_reproduced}
         - {id: sas-core, statement: Hallucinated answers have a lower SAS with the core alone as the support set.,
@@ -184,12 +184,12 @@ stages:
         - defaults: {table: gains, where: {setting: metaqa-1, score: all}, value: difference,
                      bounds: [difference_low, difference_high], above: 0, expect: reproduced}
         - {id: both-over-ssr, statement: SSR and SAS together detect better than SSR alone., paper: "0.28, with surface features",
-           where: {score: both, versus: ssr}, expect: inconclusive, expect_value: [-0.09, 0.13]}
+           where: {score: both, versus: ssr}}
         - {id: both-over-sas, statement: SSR and SAS together detect better than SAS alone., paper: "0.20, with surface features",
-           where: {score: both, versus: sas}, expect: [reproduced, inconclusive], expect_value: [-0.03, 0.26]}
+           where: {score: both, versus: sas}}
         - {id: over-surface, statement: SSR and SAS add to the surface features., where: {versus: surface}}
         - {id: gold-free, statement: "With prompts from the question alone, gold-free SSR and SAS add to the surface features.",
-           table: gold_free, where: {setting: retrieved, score: gold_free, versus: surface}}
+           table: gold_free, where: {setting: retrieved, score: gold_free, versus: surface}, expect: inconclusive, expect_value: [-0.045, 0.043]}
         - {id: beyond-length, statement: "Among answers of about one length, SSR and SAS detect better than chance.", table: detector,
            where: {score: both}, value: adjusted_auc, bounds: [adjusted_auc_low, adjusted_auc_high], above: 0.5, margin: 0.05}
         - {id: over-perplexity, statement: The published detector beats perplexity., paper: 0.38, where: {versus: perplexity}}
