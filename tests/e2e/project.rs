@@ -228,10 +228,11 @@ pub fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 pub fn copy_in(project: &Project, folder: &str, to: &str) {
     for entry in fs::read_dir(Path::new(REPOSITORY).join(folder)).unwrap().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
+        let target = Path::new(to).join(&name);
         if entry.path().is_file() {
-            project.write(Path::new(to).join(name), fs::read(entry.path()).unwrap());
+            project.write(target, fs::read(entry.path()).unwrap());
         } else if name != "results" && name != ".waymark" {
-            copy_in(project, &format!("{folder}/{name}"), &format!("{to}/{name}"));
+            copy_in(project, &format!("{folder}/{name}"), target.to_str().unwrap());
         }
     }
 }
