@@ -97,7 +97,7 @@ stages:
       cross_validation: *folds
 
   # Each interval is over the questions of one run. Claims of no figure in the paper are controls.
-  # A margin on d is half of the paper's effect.
+  # A margin on d or r is half of the paper's effect on MetaQA 1-hop.
   # Where two verdicts are expected, the first was seen, and a few other answers would give the second.
   claims:
     kind: claims
@@ -117,11 +117,11 @@ stages:
       claims:
         - defaults: {table: tests, where: {setting: metaqa-1}, value: d, bounds: [d_low, d_high]}
         - {id: ssr, statement: "On MetaQA 1-hop, hallucinated answers have a higher SSR.",
-           paper: -0.18, where: {metric: ssr}, below: 0, expect: not_reproduced}
+           paper: -0.18, where: {metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas, statement: "On MetaQA 1-hop, hallucinated answers have a lower SAS.",
-           paper: 0.60, where: {metric: sas}, above: 0, expect: reproduced}
+           paper: 0.60, where: {metric: sas}, above: 0, margin: 0.3, expect: reproduced}
         - {id: ssr-excess, statement: Hallucinated answers have a higher SSR once its value under uniform attention is taken off.,
-           where: {metric: ssr_excess}, below: 0, expect: not_reproduced}
+           where: {metric: ssr_excess}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: ssr-released, statement: Hallucinated answers have a higher SSR as the released code computes it.,
            paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09, expect: reproduced}
         - {id: ssr-at-length, statement: "Among answers of about one length, hallucinated ones have a higher SSR.",
@@ -129,12 +129,12 @@ stages:
         - {id: sas-at-length, statement: "Among answers of about one length, hallucinated ones have a lower SAS.",
            table: adjusted, where: {metric: sas}, above: 0, margin: 0.3, expect: reproduced}
         - defaults: {table: correlations, where: {setting: metaqa-1, x: ssr, y: sas}, value: pearson,
-                     bounds: [pearson_low, pearson_high], between: [-0.5, 0]}
-        - {id: complementary, statement: SSR and SAS have a modest negative correlation., paper: -0.26, expect: inconclusive, expect_value: [-0.13, 0.06]}
-        - {id: complementary-metaqa-2, statement: "On MetaQA 2-hop, they have a modest negative correlation (appendix D).",
-           paper: negative, where: {setting: metaqa-2}, expect: inconclusive, expect_value: [-0.29, 0.13]}
-        - {id: complementary-wtq, statement: "On WikiTableQuestions, they have a modest negative correlation (appendix D).",
-           paper: negative, where: {setting: wtq}, expect: inconclusive, expect_value: [-0.14, 0.28]}
+                     bounds: [pearson_low, pearson_high], below: 0, margin: 0.13}
+        - {id: complementary, statement: SSR and SAS correlate negatively., paper: -0.26}
+        - {id: complementary-metaqa-2, statement: "On MetaQA 2-hop, they correlate negatively (appendix D).",
+           paper: negative, where: {setting: metaqa-2}}
+        - {id: complementary-wtq, statement: "On WikiTableQuestions, they correlate negatively (appendix D).",
+           paper: negative, where: {setting: wtq}}
         - defaults: {table: quadrants, where: {setting: metaqa-1, metric: hallucinated_by_hit, versus: rest}, value: difference,
                      bounds: [difference_low, difference_high], expect: reproduced}
         - {id: safest-quadrant, statement: Answers of low SSR and high SAS hallucinate less than the rest.,
@@ -144,41 +144,41 @@ stages:
         - {id: safest-metaqa-2, statement: "On MetaQA 2-hop, answers of low SSR and high SAS hallucinate less than the rest (table 2).",
            paper: 14.8% against 18.4% to 54.4%, where: {setting: metaqa-2, quadrant: Q2}, below: 0}
         - {id: worst-metaqa-2, statement: "On MetaQA 2-hop, answers of high SSR and low SAS hallucinate more than the rest (table 2).",
-           paper: 54.4% against 14.8% to 36.4%, where: {setting: metaqa-2, quadrant: Q4}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.06, 0.38]}
+           paper: 54.4% against 14.8% to 36.4%, where: {setting: metaqa-2, quadrant: Q4}, above: 0}
         - {id: safest-wtq, statement: "On WikiTableQuestions, answers of low SSR and high SAS hallucinate less than the rest (table 2).",
-           paper: 80.9% against 84.1% to 87.5%, where: {setting: wtq, quadrant: Q2}, below: 0, expect: inconclusive, expect_value: [-0.07, 0.19]}
+           paper: 80.9% against 84.1% to 87.5%, where: {setting: wtq, quadrant: Q2}, below: 0}
         - {id: worst-wtq, statement: "On WikiTableQuestions, answers of low SSR and low SAS hallucinate more than the rest (table 2).",
-           paper: 87.5% against 80.9% to 85.9%, where: {setting: wtq, quadrant: Q3}, above: 0, expect: inconclusive, expect_value: [-0.07, 0.19]}
+           paper: 87.5% against 80.9% to 85.9%, where: {setting: wtq, quadrant: Q3}, above: 0}
         - defaults: {table: tests, value: d, bounds: [d_low, d_high]}
         - {id: ssr-metaqa-2, statement: "On MetaQA 2-hop, hallucinated answers have a higher SSR.", paper: .793 against .701,
-           where: {setting: metaqa-2, metric: ssr}, below: 0, expect: [reproduced, inconclusive], expect_value: [-0.8, 0.05]}
+           where: {setting: metaqa-2, metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-metaqa-2, statement: "On MetaQA 2-hop, hallucinated answers have a lower SAS.", paper: .342 against .395,
-           where: {setting: metaqa-2, metric: sas}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.13, 0.7]}
+           where: {setting: metaqa-2, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-metaqa-3, statement: "On MetaQA 3-hop, hallucinated answers have a higher SSR.", paper: .734 against .642,
-           where: {setting: metaqa-3, metric: ssr}, below: 0, expect: inconclusive, expect_value: [-0.55, 0.3]}
+           where: {setting: metaqa-3, metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-metaqa-3, statement: "On MetaQA 3-hop, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: metaqa-3, metric: sas}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.06, 0.8]}
+           paper: lower, where: {setting: metaqa-3, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a higher SSR.",
-           paper: .595 against .523, where: {setting: cwq, metric: ssr}, below: 0, expect: not_reproduced}
+           paper: .595 against .523, where: {setting: cwq, metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: cwq, metric: sas}, above: 0, expect: inconclusive, expect_value: [-0.4, 0.52]}
+           paper: lower, where: {setting: cwq, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-wtq, statement: "On WikiTableQuestions, hallucinated answers have a higher SSR.",
-           paper: .563 against .493, where: {setting: wtq, metric: ssr}, below: 0, expect: not_reproduced}
+           paper: .563 against .493, where: {setting: wtq, metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-wtq, statement: "On WikiTableQuestions, hallucinated answers have a lower SAS.",
-           paper: .486 against .537, where: {setting: wtq, metric: sas}, above: 0, expect: inconclusive, expect_value: [-0.53, 0.65]}
+           paper: .486 against .537, where: {setting: wtq, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-second-model, statement: "In a second model, hallucinated answers have a higher SSR.",
-           paper: higher, where: {setting: second-model, metric: ssr}, below: 0, expect: inconclusive, expect_value: [-1, 1.4]}
+           paper: higher, where: {setting: second-model, metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-second-model, statement: "In a second model, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: second-model, metric: sas}, above: 0, expect: inconclusive, expect_value: [-1.4, 1]}
+           paper: lower, where: {setting: second-model, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-support, statement: Hallucinated answers have a higher SSR with the support set in the place of the core.,
-           paper: higher, where: {setting: metaqa-1, metric: ssr_support}, below: 0, expect: not_reproduced}
+           paper: higher, where: {setting: metaqa-1, metric: ssr_support}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-core, statement: Hallucinated answers have a lower SAS with the core alone as the support set.,
-           where: {setting: metaqa-1, metric: sas_core}, above: 0, expect: reproduced}
+           where: {setting: metaqa-1, metric: sas_core}, above: 0, margin: 0.3, expect: reproduced}
         - defaults: {table: stability, value: spearman, bounds: [spearman_low, spearman_high], at_least: 0.8, expect: reproduced}
         - {id: order-rest, statement: SSR keeps its ranks when the triples outside the core are shuffled.,
            paper: highly stable, where: {y: rest_ssr}}
         - {id: order-all, statement: SSR keeps its ranks when the core is shuffled in with them.,
-           where: {y: all_ssr}, expect: inconclusive, expect_value: [0.43, 0.9]}
+           where: {y: all_ssr}}
         - {id: detector, statement: The published detector has an AUC of 0.8 or more.,
            paper: 0.834, table: detector, where: {setting: metaqa-1, score: all}, value: auc, bounds: [auc_low, auc_high]}
         - defaults: {table: gains, where: {setting: metaqa-1, score: all}, value: difference,
@@ -189,7 +189,7 @@ stages:
            where: {score: both, versus: sas}}
         - {id: over-surface, statement: SSR and SAS add to the surface features., where: {versus: surface}}
         - {id: gold-free, statement: "With prompts from the question alone, gold-free SSR and SAS add to the surface features.",
-           table: gold_free, where: {setting: retrieved, score: gold_free, versus: surface}, expect: inconclusive, expect_value: [-0.045, 0.043]}
+           table: gold_free, where: {setting: retrieved, score: gold_free, versus: surface}, margin: 0.05}
         - {id: beyond-length, statement: "Among answers of about one length, SSR and SAS detect better than chance.", table: detector,
            where: {score: both}, value: adjusted_auc, bounds: [adjusted_auc_low, adjusted_auc_high], above: 0.5, margin: 0.05}
         - {id: over-perplexity, statement: The published detector beats perplexity., paper: 0.38, where: {versus: perplexity}}

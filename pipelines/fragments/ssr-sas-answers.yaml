@@ -6,9 +6,11 @@ params:
   model: {repo: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
   second_model: {repo: HuggingFaceTB/SmolLM2-360M-Instruct, revision: a10cc1512eabd3dde888204e902eca88bddb4951}
   questions: 1000                     # of MetaQA 1-hop
-  other_questions: 200                # of each other set
-  retrieved_questions: 500            # with prompts that are built from the question alone
-  check_questions: 50                 # for each robustness check; they are the first of `questions`
+  other_questions: 500                # of each other set
+  retrieved_questions: 800            # with prompts that are built from the question alone
+  check_questions: 200                # for each robustness check; they are the first of `questions`
+  draw: 1                             # the seed of the questions; a pilot on draw 0 set the sizes
+  batch: 64                           # the prompts in memory at once
   triples: 20
   # A small model that is only asked for `ans:` replies in sentences, and F1 then grades their length.
   reply_start: "ans:"
@@ -60,6 +62,7 @@ profiles:
     device: cuda
     resources: {threads: 8, memory: 64GB, time: 24h, gpus: 1}
     precision: bf16
+    batch: 16
     settings:
       - *main
       - *retrieved
@@ -82,6 +85,7 @@ stages:
     with:
       set: "${setting.set}"
       sample: "${setting.sample}"
+      seed: "${draw}"
       retrieve: "${setting.retrieve}"
       order: "${setting.order}"
       support_relations: "${setting.relations}"
@@ -95,7 +99,7 @@ stages:
     kind: model.probe
     resources: {threads: "${resources.threads}", memory: "${resources.memory}", time: "${resources.time}", gpus: "${resources.gpus}"}
     inputs: {model: model, prompts: context/prompts.parquet}
-    with: {max_new_tokens: "${new_tokens}", device: "${device}", precision: "${precision}"}
+    with: {max_new_tokens: "${new_tokens}", batch: "${batch}", device: "${device}", precision: "${precision}"}
   score:
     kind: qa.score
     inputs: {probes: probe, contexts: context/contexts.parquet}

@@ -16,33 +16,11 @@ from typing import Any
 import torch  # isort: skip
 import pyarrow as pa
 import pyarrow.parquet as pq
-import transformers
+from encoders import Encoder, Entailment
 from torch import Tensor
 from torch.nn.functional import normalize
 
 BATCH = 16
-
-
-class Encoder:
-    """A pretrained model and its tokenizer."""
-
-    def __init__(self, spec: dict[str, Any], auto_class: str, **config: int) -> None:
-        repo, revision = spec["repo"], spec.get("revision") or "main"
-        self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(repo, revision=revision)
-        loader = getattr(transformers, auto_class)
-        model = loader.from_pretrained(repo, revision=revision, dtype=torch.float32, **config)
-        self.model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-
-    def tokens(self, *texts: list[str]) -> dict[str, Tensor]:
-        """One batch, of single texts or of pairs."""
-        batch = self.tokenizer(*texts, padding=True, truncation=True, return_tensors="pt")
-        return dict(batch.to(self.model.device))
-
-    def states(self, texts: list[str]) -> tuple[Tensor, Tensor]:
-        """The last hidden states, [texts, tokens, width], and which tokens are not padding."""
-        batch = self.tokens(texts)
-        return self.model(**batch).last_hidden_state, batch["attention_mask"].bool()
-
 
 Scorer = Callable[[list[str], list[str]], Tensor]
 
@@ -91,19 +69,8 @@ def divergence(spec: dict[str, Any]) -> Scorer:
 
 def contradiction(spec: dict[str, Any]) -> Scorer:
     """The probability that the answer, as hypothesis, contradicts the question, as premise."""
-    encoder = Encoder(spec, "AutoModelForSequenceClassification")
-    labels = {name.lower(): index for index, name in encoder.model.config.id2label.items()}
-    if "contradiction" not in labels:
-        raise SystemExit(f"{spec['repo']} has no label `contradiction`, only {', '.join(labels)}")
-    # BART reads its class at the last end token, and refuses a batch in which their counts differ.
-    end = encoder.tokenizer.eos_token or encoder.tokenizer.sep_token
-
-    def score(questions: list[str], answers: list[str]) -> Tensor:
-        pairs = ([text.replace(end, " ") for text in texts] for texts in (questions, answers))
-        logits: Tensor = encoder.model(**encoder.tokens(*pairs)).logits
-        return logits.softmax(-1)[:, labels["contradiction"]]
-
-    return score
+    model = Entailment(spec, "contradiction")
+    return lambda questions, answers: model.probabilities(questions, answers)[:, model.label]
 
 
 BASELINES = {"bertscore": bertscore, "divergence": divergence, "contradiction": contradiction}
