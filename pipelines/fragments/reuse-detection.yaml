@@ -6,7 +6,7 @@ params:
   seeds: [0, 1, 2]
   subgraph_sample: 10000
   ratios: [{name: large, share: 0.2, epochs: 12, keep: 1}, {name: tiny, share: 0.01, epochs: 60, keep: 4}]
-  path_questions: 500
+  path_questions: 2000
 
 profiles:
   smoke:
@@ -28,18 +28,22 @@ stages:
     kind: paths.contexts
     matrix: {ratio: "${ratios}"}
     inputs: {graph: graph, subgraphs: subgraphs}
-    with: {test: 0.1, train_ratio: "${ratio.share}", max_test: "${path_questions}", seed: "${seed}"}
+    with: {test: 0.1, train_ratio: "${ratio.share}", max_test: 500, seed: "${seed}"}
   path_tokenizer: {kind: tokenizer.train, inputs: {corpus: paths/train.parquet}, with: {end: END}}
   path_model:
     kind: model.pretrain
     inputs: {corpus: paths/train.parquet, tokenizer: path_tokenizer, validation: paths/test.parquet}
     with: {width: 64, layers: 3, heads: 4, packing: fixed, batch: 8, lr: 2e-3, epochs: "${ratio.epochs}", keep: "${ratio.keep}", seed: "${seed}"}
 
+  asked_paths:                        # more of the same held-out subgraphs
+    kind: paths.contexts
+    inputs: {graph: graph, subgraphs: subgraphs}
+    with: {test: 0.1, train_ratio: 0.01, max_test: "${path_questions}", seed: "${seed}"}
   # An edge stands for a triple, and the core is the edges on the subgraph's shortest paths. A passage
   # starts with a bar, as its first token is left out of its mean.
   path_prompts:
     kind: table.sql
-    inputs: {test: paths/test.parquet}
+    inputs: {test: asked_paths/test.parquet}
     with:
       query: |
         with recursive asked as (
