@@ -68,7 +68,13 @@ def probe(model: Any, tokenizer: Any, row: dict[str, Any], most: int) -> dict[st
     twice = weights[:, :, 0, :size].softmax(-1).mean(1)
     log_probs = seen.logits[0, :-1].log_softmax(-1)
     passages = torch.stack([pooled(model, tokenizer, passage) for passage in row["passages"]])
-    similarity = cosine_similarity(seen.hidden_states[-2][0, size:, None], passages[None], dim=-1)
+    states = seen.hidden_states[-2][0, size:]
+    similarity = cosine_similarity(states[:, None], passages[None], dim=-1)
+    reply = tokenizer(row.get("reply_start") or "", add_special_tokens=False).input_ids
+    first_new, ratios = size - max(len(reply), 1), []
+    for step, position in enumerate(positions):
+        context = weights[:, :, step, :first_new].mean(-1)
+        ratios.append(context / (context + weights[:, :, step, first_new : position + 1].mean(-1)))
     found = {
         "prompt_ids": prompt,
         "tokens": answer.tolist(),
@@ -81,6 +87,8 @@ def probe(model: Any, tokenizer: Any, row: dict[str, Any], most: int) -> dict[st
         "uniform": (inside.sum(0) * (1 / (positions + 1)).mean()).tolist(),
         "similarity": similarity.flatten().tolist(),
         "double_softmax": (twice @ inside).flatten().tolist(),
+        "lookback_ratios": torch.stack(ratios).mean(0).flatten().tolist(),
+        "mean_hidden_state": states.mean(0).tolist() if len(answer) > 0 else [],
     }
     if "core" in row and len(answer) > 0:
         core = torch.zeros(whole.shape[1], dtype=torch.bool)

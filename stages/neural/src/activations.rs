@@ -19,6 +19,11 @@ parameters! {
         pub layers: Option<Vec<i32>> = None,
         /// The tokens of each prompt: from 0, or from -1 for the last. Left out, all of them.
         pub positions: Option<Vec<i32>> = None,
+        /// Whether each `prompt` goes through the model's chat template, with the optional columns
+        /// `system` and `reply_start`, as in `model.probe`.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        #[schemars(extend("default" = false))]
+        pub chat: bool = false,
         /// Changes to the model or its activations, all made together.
         pub interventions: Vec<Intervention> = Vec::new(),
         /// The prompts in memory at once.

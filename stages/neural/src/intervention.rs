@@ -75,9 +75,12 @@ fn last_token() -> Vec<i32> {
 }
 
 parameters! {
-    /// The parameter that `model.generate` has besides those of [`Generate`].
+    /// The parameters that `model.generate` has besides those of [`Generate`].
     #[non_exhaustive]
     pub struct Interventions {
+        /// Whether each `prompt` goes through the model's chat template, with the optional columns
+        /// `system` and `reply_start`, as in `model.probe`.
+        pub chat: bool = false,
         /// Changes to the model or its activations, all made together.
         pub interventions: Vec<Intervention> = Vec::new(),
     }

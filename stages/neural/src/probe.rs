@@ -62,6 +62,12 @@ const COLUMNS: &[(&str, &str)] = columns![
     "double_softmax": [float32] =
         "[layers, spans], flattened: each span's share after a second softmax over the attention \
          weights of the prompt's last token, as a mean over heads. Li et al.'s code computes this.",
+    "lookback_ratios": [float32] =
+        "[layers, heads], flattened: Chuang et al.'s lookback ratio, as a mean over the positions \
+         of `attention`. It is c / (c + n), where n is the mean attention on a token from \
+         `reply_start` on, or else from the prompt's last, and c that on an earlier one.",
+    "mean_hidden_state": [float32] =
+        "The mean hidden state of the answer's tokens, at `hidden_layer`. Empty if it has none.",
 ];
 
 impl Probe {
@@ -83,7 +89,7 @@ impl Probe {
 
 impl Kind for Probe {
     const NAME: &'static str = "model.probe";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
     const RESOLVE_WITH: Option<fn(&mut serde_json::Value)> = Some(crate::device::resolve_auto);
     const INPUTS: &'static [Port] = &[
         Port::new("model", "model", "A loaded model, checkpoints, or one Hugging Face folder."),

@@ -17,6 +17,11 @@ parameters! {
         /// How many of the likeliest tokens after the prompt to list. At the size of the
         /// vocabulary or more, they are the whole distribution.
         pub top: u32 = 0,
+        /// Whether each `prompt` goes through the model's chat template, with the optional columns
+        /// `system` and `reply_start`, as in `model.probe`.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        #[schemars(extend("default" = false))]
+        pub chat: bool = false,
         /// Changes to the model or its activations, all made together.
         pub interventions: Vec<Intervention> = Vec::new(),
         /// The texts in memory at once.

@@ -83,7 +83,14 @@ fn smollm2_matches_python_transformers_on_public_data() {
         let scored = Vec::from_iter(reference.iter().filter(|row| row.get("ssr").is_some()));
         let answers = table(&format!("score[batch={batch}]/answers.parquet"));
         let all = Vec::from_iter(&reference);
-        let lists = ["log_probs", "attention", "similarity", "double_softmax"];
+        let lists = [
+            "log_probs",
+            "attention",
+            "similarity",
+            "double_softmax",
+            "lookback_ratios",
+            "mean_hidden_state",
+        ];
         let figures = ["ssr", "ssr_released", "sas"];
         for (ours, theirs, names) in [(probes, all, &lists[..]), (answers, scored, &figures)] {
             assert!(!ours.is_empty() && ours.len() == theirs.len());

@@ -1,6 +1,7 @@
 //! Waymark's tensor stages, on libtorch. Their parameters are in `waymark-neural`.
 
 mod backend;
+mod chat;
 mod cuda;
 mod deprecated;
 mod describe;

@@ -20,6 +20,7 @@ pub fn run(params: &Activations, job: &Job) -> Result<()> {
         port: "prompts",
         output: &Activations::OUTPUTS[0],
         epochs: params.epochs.as_deref(),
+        chat: params.chat,
         interventions: &params.interventions,
         rows_at_once: params.batch as usize,
         batch: params.batch,

@@ -12,9 +12,10 @@ use waymark_table::{Writer, conform};
 
 use super::chunk::Chunk;
 use super::interventions::{self, text_columns};
+use crate::chat::{Chat, Turn};
 use crate::memory::MicroBatch;
 use crate::model::{Decoder, Edits, checkpoints};
-use crate::prompts::{self, PromptTable, PromptWarnings};
+use crate::prompts::{PromptTable, PromptWarnings};
 use crate::runtime;
 
 /// What those kinds have in common.
@@ -23,6 +24,7 @@ pub struct Inference<'a> {
     pub port: &'a str,
     pub output: &'a Output,
     pub epochs: Option<&'a [u32]>,
+    pub chat: bool,
     pub interventions: &'a [Intervention],
     /// The rows that are read at once, and the sequences that the model holds at once.
     pub rows_at_once: usize,
@@ -51,6 +53,7 @@ impl Inference<'_> {
 
         // A checkpoint's tokenizer and shape are those of the whole run.
         let tokenizer = &Tokenizer::load(&checkpoints[0].folder)?;
+        let chat = self.chat.then(|| Chat::new(tokenizer, Some(true), false)).transpose()?;
         let (at_once, mut writer) = (&MicroBatch::new(self.batch as usize, job), None);
         for (index, checkpoint) in checkpoints.iter().enumerate() {
             let decoder =
@@ -66,20 +69,20 @@ impl Inference<'_> {
                     let epoch = || format!("epoch {}", checkpoint.epoch);
                     job.progress(index as u64 * table.rows + own, total, epoch);
                 };
-                let prompts =
-                    prompts::encode(rows, "prompt", first_row, tokenizer).with_context(in_input)?;
-                prompts.iter().for_each(|prompt| warnings.count(prompt));
-                let edits = vec![Edits::default(); prompts.len()];
+                let turns = |chat| Turn::of_rows(rows).map(|turns| (chat, turns));
                 let mut chunk = Chunk {
                     table: rows,
                     first_row,
-                    prompts,
-                    edits,
+                    prompts: Vec::new(),
+                    edits: vec![Edits::default(); rows.num_rows()],
                     decoder,
                     tokenizer,
+                    chat: chat.as_ref().map(turns).transpose()?,
                     at_once,
                     progress,
                 };
+                chunk.prompts = chunk.encode("prompt").with_context(in_input)?;
+                chunk.prompts.iter().for_each(|prompt| warnings.count(prompt));
                 chunk.edits =
                     interventions::edits(self.interventions, &chunk).with_context(in_input)?;
                 let (sources, own) = work(&chunk)?;

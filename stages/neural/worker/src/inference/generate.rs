@@ -18,6 +18,7 @@ pub fn run(params: &FullGenerate, job: &Job) -> Result<()> {
         port: "prompts",
         output: &Generate::OUTPUTS[0],
         epochs: params.epochs.as_deref(),
+        chat: params.added.chat,
         interventions: &params.added.interventions,
         rows_at_once: BATCH_ROWS.div_ceil(params.samples as usize),
         batch: params.batch,

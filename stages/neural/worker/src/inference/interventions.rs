@@ -11,8 +11,8 @@ use waymark_table::{Cell, cells};
 use super::chunk::Chunk;
 use crate::floats::to_vec;
 use crate::model::{Edits, KnockedOut, Patched};
-use crate::prompts::{self, depth, position};
-use crate::spans::{covering, spans};
+use crate::prompts::{depth, position};
+use crate::spans::spans;
 
 /// The columns that `interventions` read as text.
 pub fn text_columns(interventions: &[Intervention]) -> Vec<&str> {
@@ -61,9 +61,7 @@ fn knock_out(KnockOut { span, layers, .. }: &KnockOut, chunk: &Chunk) -> Result<
             (None, Some((starts, ends))) => spans(span, &starts[row], &ends[row], prompt)?,
             _ => bail!("`knock_out` needs a column `{span}`, or `{span}_starts` and `{span}_ends`"),
         };
-        let (_, offsets) = chunk.tokenizer.encode_placed(prompt, true)?;
-        let spans = bytes.iter().map(|bytes| covering(&offsets, bytes)).collect();
-        Ok(KnockedOut { layers: layers.clone(), spans })
+        Ok(KnockedOut { layers: layers.clone(), spans: chunk.place(row, prompt, &bytes)? })
     };
     let prompts = texts(chunk.table, "prompt", chunk.first_row)?;
     prompts
@@ -91,7 +89,7 @@ fn locate(parts: &Cell, prompt: &str) -> Result<Vec<Range<usize>>> {
 /// The other prompts are read with the model's ablations, and with no other intervention.
 fn patch(Patch { from, layer, positions, .. }: &Patch, chunk: &Chunk) -> Result<Vec<Vec<Patched>>> {
     let depth = depth("layer", *layer, chunk.decoder.spec.layers)?;
-    let others = prompts::encode(chunk.table, from, chunk.first_row, chunk.tokenizer)?;
+    let others = chunk.encode(from)?;
     let positions_in = |prompts: &[Vec<u32>], column: &str| -> Result<Vec<Vec<usize>>> {
         let of_row = |(row, prompt): (usize, &Vec<u32>)| {
             let found = positions.iter().map(|index| position(*index, prompt.len()));

@@ -16,6 +16,7 @@ pub fn run(params: &Score, job: &Job) -> Result<()> {
         port: "texts",
         output: &Score::OUTPUTS[0],
         epochs: params.epochs.as_deref(),
+        chat: params.chat,
         interventions: &params.interventions,
         rows_at_once: params.batch as usize,
         batch: params.batch,
@@ -54,15 +55,13 @@ fn score(chunk: &Chunk, top: u32) -> Result<Rows> {
 
 /// A continuation has the tokens that follow the prompt's in the joined text. Where joining would
 /// change the prompt's own tokens, it is encoded alone.
-fn continuations(
-    Chunk { table, first_row, prompts, tokenizer, .. }: &Chunk,
-) -> Result<Vec<Vec<u32>>> {
+fn continuations(chunk: &Chunk) -> Result<Vec<Vec<u32>>> {
+    let Chunk { table, first_row, prompts, tokenizer, .. } = chunk;
     if table.column_by_name("continuation").is_none() {
         return Ok(vec![Vec::new(); prompts.len()]);
     }
     let own = texts(table, "continuation", *first_row)?;
-    let joined = zip(texts(table, "prompt", *first_row)?, &own).map(|(prompt, own)| prompt + own);
-    let joined = tokenizer.encode(&Vec::from_iter(joined))?;
+    let joined = chunk.encode_before("prompt", &own)?;
     let tokens = |((prompt, joined), own): ((&Vec<u32>, Vec<u32>), String)| match joined
         .strip_prefix(&prompt[..])
     {

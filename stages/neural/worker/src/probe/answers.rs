@@ -19,6 +19,8 @@ pub struct Answer {
     pub uniform: Vec<f64>,
     pub double_softmax: Vec<f64>,
     pub similarity: Vec<f32>,
+    pub lookback: Vec<f64>,
+    pub state: Vec<f64>,
 }
 
 /// A decoder and the rules of its answers.
@@ -37,6 +39,8 @@ struct Latest<'a> {
     depth: usize,
     /// [layers, heads, spans] for each prompt.
     masses: Vec<Vec<f32>>,
+    /// [layers, heads] for each prompt.
+    lookback: Vec<Vec<f32>>,
     /// [layers, spans] for each prompt, of its own last token.
     double_softmax: Vec<Vec<f64>>,
     /// The hidden states of the last pass.
@@ -47,8 +51,12 @@ impl Watcher for Latest<'_> {
     fn attention(&mut self, sequence: usize, layer: usize, weights: &[f32]) {
         let (masses, spans) = (&mut self.masses[sequence], &self.prompts[sequence].spans);
         masses.truncate(layer * self.heads * spans.len());
+        self.lookback[sequence].truncate(layer * self.heads);
         for head in weights.chunks(weights.len() / self.heads) {
             masses.extend(spans.iter().map(|span| head[span.clone()].iter().sum::<f32>()));
+            let [context, new] = <[_; 2]>::from(head.split_at(self.prompts[sequence].context))
+                .map(|part| part.iter().sum::<f32>() / part.len().max(1) as f32);
+            self.lookback[sequence].push(context / (context + new));
         }
         if weights.len() == self.heads * self.prompts[sequence].tokens.len() {
             let mut shares = vec![0.0; spans.len()];
@@ -74,10 +82,15 @@ impl Prober<'_> {
     /// The answer to each of `prompts`, given the unit vectors of each one's passages.
     pub fn answer(&self, prompts: &[&Prompt], passages: &[Vec<f32>]) -> Result<Vec<Answer>> {
         let mut answers = Vec::from_iter(prompts.iter().map(|_| Answer::default()));
-        let (heads, masses) = (self.decoder.config.heads as usize, vec![Vec::new(); prompts.len()]);
-        let (depth, double_softmax) = (self.depth, vec![Vec::new(); prompts.len()]);
-        let mut latest =
-            Latest { prompts, heads, depth, masses, double_softmax, hidden: Tensor::new() };
+        let mut latest = Latest {
+            prompts,
+            heads: self.decoder.config.heads as usize,
+            depth: self.depth,
+            masses: vec![Vec::new(); prompts.len()],
+            lookback: vec![Vec::new(); prompts.len()],
+            double_softmax: vec![Vec::new(); prompts.len()],
+            hidden: Tensor::new(),
+        };
         let rows = Vec::from_iter(prompts.iter().map(|prompt| &prompt.tokens[..]));
         let (mut batch, mut hidden) =
             RaggedBatch::prefill(self.decoder, &rows, self.max_new_tokens, Some(&mut latest));
@@ -91,6 +104,7 @@ impl Prober<'_> {
                 answer.finished = self.ends.contains(&token);
                 if !answer.finished || step == 0 {
                     answer.add_position(prompts[row], &latest.masses[row], step);
+                    add(&mut answer.lookback, &latest.lookback[row]);
                 }
                 if !answer.finished {
                     answer.tokens.push(token);
@@ -105,6 +119,7 @@ impl Prober<'_> {
             // The last token is run too, as `similarity` needs its hidden state.
             hidden = batch.decode(&live, &unfinished.1, Some(&mut latest));
             for (&row, state) in zip(&live, Vec::<Vec<f32>>::try_from(&latest.hidden)?) {
+                add(&mut answers[row].state, &state);
                 let state = unit(state);
                 let cosine =
                     |passage: &[f32]| zip(passage, &state).map(|(a, b)| a * b).sum::<f32>();
@@ -114,8 +129,11 @@ impl Prober<'_> {
         for (answer, double_softmax) in zip(&mut answers, latest.double_softmax) {
             answer.double_softmax = double_softmax;
             let positions = answer.tokens.len().max(1) as f64;
-            let sums = answer.attention.iter_mut().chain(&mut answer.uniform);
-            sums.for_each(|sum| *sum /= positions);
+            let Answer { attention, uniform, lookback, state, .. } = answer;
+            [attention, uniform, lookback, state]
+                .into_iter()
+                .flatten()
+                .for_each(|sum| *sum /= positions);
         }
         Ok(answers)
     }
@@ -132,11 +150,16 @@ impl Prober<'_> {
     }
 }
 
+/// Adds `values` to `sums`, which may still be empty.
+fn add(sums: &mut Vec<f64>, values: &[f32]) {
+    sums.resize(values.len(), 0.0);
+    zip(sums, values).for_each(|(sum, value)| *sum += f64::from(*value));
+}
+
 impl Answer {
     /// Adds the attention of the position that is `step` tokens past the last of `prompt`.
     fn add_position(&mut self, prompt: &Prompt, masses: &[f32], step: usize) {
-        self.attention.resize(masses.len(), 0.0);
-        zip(&mut self.attention, masses).for_each(|(sum, mass)| *sum += f64::from(*mass));
+        add(&mut self.attention, masses);
         let seen = (prompt.tokens.len() + step) as f64;
         self.uniform.resize(prompt.spans.len(), 0.0);
         zip(&mut self.uniform, &prompt.spans)

@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 use answers::{Answer, Prober};
 use anyhow::{Context, Result};
 use passages::Passages;
-use prompts::{Encoder, Prompt};
+use prompts::{Prompt, encode};
 use waymark_kind::{Job, Kind};
 use waymark_neural::{Probe, Tokenizer};
 use waymark_table::{Cell, Writer, batches, conform, to_array};
 
+use crate::chat::Chat;
 use crate::durable::write_atomically;
 use crate::memory::MicroBatch;
 use crate::model::{Config, Decoder, checkpoint_folder};
@@ -29,7 +30,7 @@ pub fn run(params: &Probe, job: &Job) -> Result<()> {
 
     let folder = checkpoint_folder(job.input("model")?, params.epoch)?;
     let tokenizer = Tokenizer::load(&folder)?;
-    let encoder = Encoder::new(params, &tokenizer)?;
+    let chat = Chat::new(&tokenizer, params.chat, params.thinking)?;
     let decoder = Decoder::load_for_inference(&folder, placement, &[])?;
     decoder.backend.announce(job);
     decoder.vet(&tokenizer, job)?;
@@ -46,7 +47,7 @@ pub fn run(params: &Probe, job: &Job) -> Result<()> {
         (Vec::new(), 0, PromptWarnings::new(&tokenizer, i64::MAX));
     input.each_batch(params.batch as usize, |table, first| {
         let saved = part(first).exists();
-        for (prompt, row) in encoder.encode(table, first)?.iter().zip(first + 1..) {
+        for (prompt, row) in encode(&chat, table, first)?.iter().zip(first + 1..) {
             long += usize::from(!fits(&prompt));
             warnings.count(&prompt.tokens);
             for text in prompt.passages.iter().filter(|_| fits(&prompt) && !saved) {
@@ -69,7 +70,7 @@ pub fn run(params: &Probe, job: &Job) -> Result<()> {
         if part(first).exists() {
             return Ok(());
         }
-        let prompts = encoder.encode(table, first)?;
+        let prompts = encode(&chat, table, first)?;
         let fitting = Vec::from_iter(prompts.iter().filter(fits));
         let lists = Vec::from_iter(fitting.iter().map(|prompt| &prompt.passages[..]));
         let vectors = passages.take(&lists)?;
@@ -121,6 +122,8 @@ fn cells(
         answer.map(|answer| answer.uniform.clone()).into(),
         answer.map(|answer| floats(&answer.similarity, identity)).into(),
         answer.map(|answer| answer.double_softmax.clone()).into(),
+        answer.map(|answer| answer.lookback.clone()).into(),
+        answer.map(|answer| answer.state.clone()).into(),
     ])
 }
 

@@ -116,6 +116,35 @@ fn chosen_states_are_those_of_the_whole_and_offsets_name_the_span_that_a_text_do
 }
 
 #[test]
+fn a_chat_gives_what_its_text_written_out_gives() {
+    let lab = Lab::new();
+    let model = lab.train(json!({"init_std": 0.2, "epochs": 1})).join("epoch-1");
+    let chat = [json!({"system": "S 7", "prompt": "S 1 E 4", "reply_start": "PATH", "fact": "1 E",
+        "other": "S 2 E 3", "continuation": " 1 2"})];
+    let fault = run(&lab, "model.generate", &model, &chat, json!({"chat": true})).unwrap_err();
+    assert!(format!("{fault:#}").contains("needs a model with a chat template"), "{fault:#}");
+
+    let template = "{% for message in messages %}{{ message.content }} 9 {% endfor %}";
+    std::fs::write(model.join("chat_template.jinja"), template).unwrap();
+    let written = [json!({"prompt": "S 7 9 S 1 E 4 9 PATH", "fact": "1 E",
+        "other": "S 7 9 S 2 E 3 9 PATH", "continuation": " 1 2"})];
+    let interventions = json!([
+        {"knock_out": {"span": "fact"}}, {"patch": {"from": "other", "layer": 1, "positions": [-4]}}
+    ]);
+    for (kind, column) in
+        [("model.generate", "output"), ("model.score", "logprob"), ("model.activations", "state")]
+    {
+        let found = |rows: &[Value], chat: bool| {
+            let params = json!({"chat": chat, "interventions": interventions});
+            let rows = run(&lab, kind, &model, rows, params).unwrap();
+            Vec::from_iter(rows.iter().map(|row| row[column].clone()))
+        };
+        assert_eq!(found(&chat, true), found(&written, false), "{kind}");
+        assert!(kind == "model.generate" || found(&chat, true) != found(&chat, false), "{kind}");
+    }
+}
+
+#[test]
 fn an_intervention_that_cannot_be_made_names_its_row_and_cause() {
     let lab = Lab::new();
     let model = lab.train(json!({"epochs": 1}));

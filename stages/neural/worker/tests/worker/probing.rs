@@ -89,6 +89,13 @@ fn figures_match_a_model_whose_insides_are_known() {
         assert_close(&list(&row, "attention"), &list(&row, "uniform").repeat(8), 1e-6, "attention");
         let shares = [2.0 / size, 3.0 / size].repeat(2);
         assert_close(&list(&row, "double_softmax"), &shares, 1e-6, "double_softmax");
+        assert_close(&list(&row, "lookback_ratios"), &[0.5; 8], 1e-6, "lookback_ratios");
+        let states = tokens.iter().map(|token| embedding.get(*token as i64) / steps as f64);
+        let state = list(&row, "mean_hidden_state");
+        match states.reduce(|a, b| a + b) {
+            Some(mean) => assert_close(&state, &Vec::try_from(mean).unwrap(), 1e-6, "the state"),
+            None => assert!(state.is_empty()),
+        }
         for (token, cosines) in tokens.iter().zip(list(&row, "similarity").chunks(3)) {
             let state = embedding.get(*token as i64);
             let cosine = |of| Tensor::cosine_similarity(&state, of, 0, 0.0).double_value(&[]);
