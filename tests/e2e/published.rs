@@ -151,3 +151,35 @@ stages:
     let counts = serde_json::json!({"folds": 8, "estimates": 18, "claims": 12});
     assert_eq!(agreed.exits(0).rows(), [counts]);
 }
+
+#[test]
+#[ignore = "needs WAYMARK_PYTHON"]
+fn python_scikit_learn_agrees_with_a_linear_detector() {
+    let project = Project::new(
+        "
+stages:
+  detector:
+    kind: detector.train
+    matrix: {penalty: [null, 0.01]}
+    inputs: {table: {path: rows.jsonl}}
+    with: {label: bad, features: {all: [state, x]}, linear: all, penalty: '${penalty}'}
+",
+    );
+    // There are more features than training rows, on scales from 1 to 1e6, and `x` has gaps.
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let row = |at: i32| {
+        let bad = rng.random_bool(0.3);
+        let mut draw =
+            |scale: i32| (rng.random::<f64>() + 0.1 * f64::from(bad)) * 10f64.powi(scale);
+        let (x, state) =
+            ((at % 7 > 0).then(|| draw(0)), Vec::from_iter((0..99).map(|at| draw(at % 7))));
+        format!("{}\n", serde_json::json!({"state": state, "x": x, "bad": bad}))
+    };
+    project.write("rows.jsonl", String::from_iter((0..110).map(row)));
+    project.ran("");
+    for (job, penalty) in [("null", "100"), ("0.01", "0.01")] {
+        let split = project.stored(&format!("detector[penalty={job}]/split.parquet"));
+        let gap = python(&project, "logistic_parity.py", &[split.to_str().unwrap(), penalty]);
+        assert!(gap.exits(0).stdout.trim().parse::<f64>().unwrap() < 1e-5, "{penalty}");
+    }
+}

@@ -59,7 +59,7 @@ impl Kind for Summary {
 
     fn check(&self, inputs: &Wiring) -> Result<(), ParamError> {
         check_columns(inputs, "values", &self.values)?;
-        output::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+        output::check(self, &self.filter, &self.by, inputs)
     }
 
     fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {

@@ -17,7 +17,7 @@ use crate::inference::output::{BY, CONFIDENCE, NOTE, StatsTable, estimate_cells}
 use crate::inference::scores::{POSITIVES, SCORE, Score, ranking};
 use crate::params::{refuse, whole};
 use crate::stats::folds::{assign, corrected_mean};
-use crate::stats::ranking::{adjusted_auc, strata};
+use crate::stats::ranking::{STRATA, adjusted_auc, strata};
 use crate::stats::{Estimate, Sample};
 
 const ROWS: (&str, &str) = columns!["n": int64 = "The rows that have a label."][0];
@@ -89,7 +89,7 @@ pub struct CrossValidation {
     /// A column of numbers, such as the answer's length, to hold fixed in `adjusted_auc`.
     pub confounder: Option<String>,
     /// The most strata of `confounder`: one for each value if that is enough, and else quantiles.
-    #[serde(default = "whole::<20>")]
+    #[serde(default = "whole::<STRATA>")]
     #[schemars(range(min = 2))]
     strata: usize,
 }

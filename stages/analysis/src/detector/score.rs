@@ -10,7 +10,8 @@ use waymark_kind::{
 use waymark_table::{Cell, Table};
 
 use super::columns::{extended, score_column, write_extended};
-use super::trees::{Detector, predict};
+use super::model::Detector;
+use super::vectors;
 use crate::filter::Filter;
 use crate::format::{assignments, count};
 use crate::inference::groups::Selection;
@@ -87,10 +88,12 @@ impl Kind for Apply {
 
 impl Run for Apply {
     fn run(&self, job: &Job) -> Result<()> {
-        let Detector { by, features, models, .. } = Detector::read(job.input("detector")?)?;
+        let Detector { by, features, linear, models, .. } = Detector::read(job.input("detector")?)?;
         let (sets, table) = (self.chosen(&features)?, Table::read(job.input("table")?)?);
-        let numbers: Vec<_> = sets.iter().flat_map(|set| set.1).map(String::as_str).collect();
-        for name in by.iter().map(String::as_str).chain(numbers.iter().copied()) {
+        let (linear, trees): (Vec<_>, Vec<_>) =
+            sets.iter().copied().partition(|set| linear.contains(set.0));
+        let numbers: Vec<_> = trees.iter().flat_map(|set| set.1).map(String::as_str).collect();
+        for name in by.iter().chain(sets.iter().flat_map(|set| set.1)) {
             table.column(name).context("input `table` lacks a column that the detector reads")?;
         }
 
@@ -101,9 +104,12 @@ impl Run for Apply {
                 key.iter().map(Cell::from).eq(group.key.iter().cloned())
             };
             let model = models.iter().find(|model| fits(&model.group));
-            let scores =
-                sets.iter().map(|(set, own)| Some(predict(&model?.boosters[*set], &group, own)));
-            let scores: Vec<_> = scores.collect();
+            let vectors =
+                vectors::read(linear.iter().map(|(set, own)| (*set, &own[..])), &table, &group)?;
+            let scores = sets.iter().map(|(set, own)| {
+                model.map(|model| model.predict(set, own, &group, &vectors)).transpose()
+            });
+            let scores = scores.collect::<Result<Vec<_>>>()?;
             for (at, &row) in group.rows.iter().enumerate() {
                 let cells = scores.iter().map(|set| set.as_ref().map(|set| set[at]).into());
                 added[row] = Some(cells.collect());

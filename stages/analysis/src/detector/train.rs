@@ -9,13 +9,15 @@ use forust_ml::GradientBooster;
 use forust_ml::sampler::SampleMethod;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring, columns};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, Run, Wiring, columns, suggestion};
 use waymark_table::{Cell, Table};
 
 use super::columns::{extended, score_cell, score_column, write_extended};
 use super::cross_validation::{self, CrossValidation, Validator};
+use super::model::{Detector, FORMAT, Model};
 use super::split::{Split, balancing_weights, take};
-use super::trees::{self, Detector, FORMAT, Model};
+use super::trees;
+use super::vectors::{self, Vectors};
 use crate::filter::Filter;
 use crate::inference::groups::{Group, Selection, check_columns};
 use crate::inference::output::{self, BY, CONFIDENCE, NOTE, StatsTable, estimate_cells};
@@ -24,6 +26,7 @@ use crate::inference::scores::{
     default_resamples, ranking, values_of,
 };
 use crate::params::{List, default_confidence, refuse, whole, yes};
+use crate::stats::logistic::Logistic;
 
 const DETECTOR: &str = "detector.json";
 const SPLIT: &str = "split.parquet";
@@ -52,8 +55,8 @@ const METRICS: Output = Output::table(
     ],
 );
 
-/// Trains boosted trees to predict a flag from each named set of columns, and judges them and any
-/// baselines on the same held-out rows.
+/// Trains boosted trees or a logistic regression to predict a flag from each named set of columns,
+/// and judges them and any baselines on the same held-out rows.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Train {
@@ -67,6 +70,15 @@ pub struct Train {
     label: String,
     /// The columns of each feature set, by its name. The trees learn where a null belongs.
     features: BTreeMap<String, List<String>>,
+    /// The sets that get a logistic regression in the place of trees. Their columns may hold lists
+    /// of numbers, such as hidden states.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    linear: List<String>,
+    /// The weight of half the squared coefficients of the standardised features, beside the sum of
+    /// the log losses. Left out, it is the number of features.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    penalty: Option<f64>,
     /// Columns to judge as scores just as they are, written as in `stats.roc`.
     #[serde(default)]
     baselines: List<String>,
@@ -135,7 +147,7 @@ impl Kind for Train {
                 "*": any = "`score_SET` for each feature set: the probability that the label is true.",
             ],
         ),
-        Output::new(DETECTOR, "detector", "The trees, for `detector.score`."),
+        Output::new(DETECTOR, "detector", "The trees and regressions, for `detector.score`."),
         cross_validation::METRICS,
         cross_validation::CONTRASTS,
         cross_validation::SCORES,
@@ -150,12 +162,15 @@ impl Kind for Train {
             let message = format!("`{set}` is the name of a feature set too; rename the set");
             refuse(self.baselines.contains(set), "baselines", message)?;
         }
+        if let Some(set) = self.linear.iter().find(|set| !self.features.contains_key(*set)) {
+            let hint = suggestion(set, self.features.keys());
+            refuse(true, "linear", format!("`features` has no set `{set}`; {hint}"))?;
+        }
         check_scores(inputs, "baselines", &self.baselines)?;
         if let Some(settings) = &self.cross_validation {
             settings.check(inputs, &self.label).map_err(|error| error.under("cross_validation"))?;
         }
-        let written = Self::OUTPUTS.iter().filter(|output| self.withholds(output.path).is_none());
-        output::check(&written.copied().collect::<Vec<_>>(), &self.filter, &self.by, inputs)
+        output::check(self, &self.filter, &self.by, inputs)
     }
 
     fn withholds(&self, file: &str) -> Option<String> {
@@ -179,13 +194,19 @@ impl Train {
         [("part".to_owned(), DataType::Utf8)].into_iter().chain(scores).collect()
     }
 
-    fn fit(&self, group: &Group, train: &[usize], job: &Job) -> Result<Model> {
+    fn fit(&self, group: &Group, vectors: &Vectors, train: &[usize], job: &Job) -> Result<Model> {
         let labels = take(group.column(&self.label), train);
         let weights =
             if self.balance { balancing_weights(&labels) } else { vec![1.0; train.len()] };
-        let mut boosters = BTreeMap::new();
+        let (mut boosters, mut regressions) = (BTreeMap::new(), BTreeMap::new());
         for (done, (set, features)) in (0..).zip(&self.features) {
             job.progress(done, self.features.len() as u64, || set.clone());
+            if let Some(all) = vectors.get(set.as_str()) {
+                let rows = Vec::from_iter(train.iter().map(|row| &all[*row][..]));
+                let penalty = self.penalty.unwrap_or(rows[0].len() as f64);
+                regressions.insert(set.clone(), Logistic::fit(&rows, &labels, &weights, penalty));
+                continue;
+            }
             // Without a sample method, `subsample` would be ignored.
             let mut booster = GradientBooster::default()
                 .set_iterations(self.trees)
@@ -200,15 +221,22 @@ impl Train {
                 .with_context(|| format!("feature set `{set}`"))?;
             boosters.insert(set.clone(), booster);
         }
-        Ok(Model { group: group.key.iter().map(Cell::to_json).collect(), boosters })
+        Ok(Model { group: group.key.iter().map(Cell::to_json).collect(), boosters, regressions })
     }
 
     /// The feature sets' scores and then the baselines', for all the group's rows.
-    fn scores(&self, group: &Group, train: &[usize], model: Option<&Model>) -> Vec<Score<'_>> {
+    fn scores(
+        &self,
+        group: &Group,
+        vectors: &Vectors,
+        train: &[usize],
+        model: Option<&Model>,
+    ) -> Result<Vec<Score<'_>>> {
         let trained = self.features.iter().map(|(name, features)| {
-            let values = model.map(|model| trees::predict(&model.boosters[name], group, features));
+            let values =
+                model.map(|model| model.predict(name, features, group, vectors)).transpose()?;
             let values = values.unwrap_or_else(|| vec![f64::NAN; group.rows.len()]);
-            Score { name, values, threshold: model.map(|_| 0.5) }
+            Ok(Score { name, values, threshold: model.map(|_| 0.5) })
         });
         let labels = take(group.column(&self.label), train);
         let plain = self.baselines.iter().map(|name| {
@@ -216,7 +244,7 @@ impl Train {
             let ranking = ranking(&take(&values, train), &labels);
             Score { name, values, threshold: ranking.counts().and_then(|all| all.best_threshold()) }
         });
-        trained.chain(plain).collect()
+        trained.chain(plain.map(Ok)).collect()
     }
 
     fn metrics(&self, score: &Score, n_train: usize, evaluated: Evaluation) -> Vec<Cell> {
@@ -243,7 +271,9 @@ impl Run for Train {
     fn run(&self, job: &Job) -> Result<()> {
         let Self { filter, by, label, .. } = self;
         let table = Table::read(job.input("table")?)?;
-        let features = self.features.values().flat_map(|set| set.iter()).chain([label]);
+        let sets = self.features.iter().map(|(set, columns)| (set, &columns[..]));
+        let (linear, trees): (Vec<_>, Vec<_>) = sets.partition(|set| self.linear.contains(set.0));
+        let features = trees.iter().flat_map(|set| set.1).chain([label]);
         let baselines = self.baselines.iter().map(|score| column_of(score));
         let confounder = self.cross_validation.iter().flat_map(|settings| &settings.confounder);
         let numbers = features.chain(confounder).map(String::as_str).chain(baselines).collect();
@@ -257,16 +287,23 @@ impl Run for Train {
         let (mut metrics, mut models) = (StatsTable::new(METRICS, by), Vec::new());
         let mut added = vec![None; table.rows.len()];
         for group in (Selection { filter, by, numbers, label: Some(label) }).of(&table, job)? {
+            let vectors = &vectors::read(linear.iter().copied(), &table, &group)?;
             if let Some(validator) = &mut validator {
                 validator.group(&table, &group, &names, |train| {
-                    Ok(self.scores(&group, train, Some(&self.fit(&group, train, job)?)))
+                    self.scores(
+                        &group,
+                        vectors,
+                        train,
+                        Some(&self.fit(&group, vectors, train, job)?),
+                    )
                 })?;
             }
             let split = Split::stratified(label, group.column(label), self.test_share, self.seed);
             let too_few = split.as_ref().err().cloned();
             let Split { train, test } = split.unwrap_or_default();
-            let model = too_few.is_none().then(|| self.fit(&group, &train, job)).transpose()?;
-            let mut scores = self.scores(&group, &train, model.as_ref());
+            let model =
+                too_few.is_none().then(|| self.fit(&group, vectors, &train, job)).transpose()?;
+            let mut scores = self.scores(&group, vectors, &train, model.as_ref())?;
             models.extend(model);
 
             for (at, &row) in group.rows.iter().enumerate() {
@@ -291,8 +328,14 @@ impl Run for Train {
         validator.map_or(Ok(()), |validator| validator.write(job))?;
         write_extended(table, added, &self.added(), &job.out().join(SPLIT))?;
         let features = self.features.iter().map(|(set, own)| (set.clone(), own.to_vec())).collect();
-        let detector =
-            Detector { format: FORMAT, label: label.clone(), by: by.to_vec(), features, models };
+        let detector = Detector {
+            format: FORMAT,
+            label: label.clone(),
+            by: by.to_vec(),
+            features,
+            linear: self.linear.to_vec(),
+            models,
+        };
         Ok(fs::write(job.out().join(DETECTOR), serde_json::to_string(&detector)? + "\n")?)
     }
 }

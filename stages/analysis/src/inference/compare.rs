@@ -15,7 +15,7 @@ use crate::filter::{Filter, is};
 use crate::format::{count, label, quoted};
 use crate::params::{List, Scalar, default_confidence, refuse};
 use crate::stats::differences::{TTest, adjusted, cohens_d, difference};
-use crate::stats::ranking::strata;
+use crate::stats::ranking::{STRATA, strata};
 use crate::stats::{Sample, median};
 
 const COMPARE: Output = Output::table(
@@ -69,9 +69,6 @@ const ADJUSTED: Output = Output::table(
     ],
 );
 
-/// The most strata of a confounder, as by default in cross-validation.
-const STRATA: usize = 20;
-
 /// Compares two sets of rows: means, medians, Student's and Welch's t-tests, and Cohen's d.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -117,8 +114,7 @@ impl Kind for Compare {
         if let Some(both) = self.a.iter().find(|value| among(&value.0, &self.b)) {
             return refuse(true, "b", format!("{} is in `a` too", quoted(&both.0)));
         }
-        let written = if self.confounder.is_some() { Self::OUTPUTS } else { &[COMPARE] };
-        output::check(written, &self.filter, &self.by, inputs)
+        output::check(self, &self.filter, &self.by, inputs)
     }
 
     fn withholds(&self, file: &str) -> Option<String> {

@@ -67,7 +67,7 @@ impl Kind for Correlate {
             true => refuse(self.columns.len() < 2, "columns", "name two, or add `against`")?,
             false => check_columns(inputs, "against", &self.against)?,
         }
-        output::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+        output::check(self, &self.filter, &self.by, inputs)
     }
 
     fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use waymark_kind::{Job, Output, ParamError, Port, TABLE, Wiring, columns};
+use waymark_kind::{Job, Kind, Output, ParamError, Port, TABLE, Wiring, columns};
 use waymark_table::{Cell, Table};
 
 use super::groups::check_columns;
@@ -25,9 +25,9 @@ pub fn header(outputs: &[Output], file: &str, by: &[String]) -> Option<Vec<Strin
     Some(by.iter().cloned().chain(own).collect())
 }
 
-/// Checks the `where` and `by` of a kind with `outputs`.
-pub fn check(
-    outputs: &[Output],
+/// Checks the `where` and `by` of `kind` against its input and the tables that it writes.
+pub fn check<K: Kind>(
+    kind: &K,
     filter: &Filter,
     by: &[String],
     inputs: &Wiring,
@@ -35,8 +35,8 @@ pub fn check(
     if !by.is_empty() {
         check_columns(inputs, "by", by)?;
     }
-    for Output { path, .. } in outputs {
-        let header = header(outputs, path, by).unwrap_or_default();
+    for Output { path, .. } in K::OUTPUTS.iter().filter(|own| kind.withholds(own.path).is_none()) {
+        let header = header(K::OUTPUTS, path, by).unwrap_or_default();
         if let Some(index) = first_repeat(&header) {
             return refuse(
                 true,

@@ -88,7 +88,7 @@ impl Kind for Quadrants {
         check_columns(inputs, "y", &[&self.y])?;
         refuse(self.x == self.y, "y", "must not be the same column as `x`")?;
         check_columns(inputs, "values", &self.values)?;
-        output::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+        output::check(self, &self.filter, &self.by, inputs)
     }
 
     fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {

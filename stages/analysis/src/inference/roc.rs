@@ -69,7 +69,7 @@ impl Kind for Roc {
         check_columns(inputs, "label", &[&self.label])?;
         refuse(self.scores.is_empty(), "scores", "must not be empty")?;
         check_scores(inputs, "scores", &self.scores)?;
-        output::check(Self::OUTPUTS, &self.filter, &self.by, inputs)
+        output::check(self, &self.filter, &self.by, inputs)
     }
 
     fn columns(&self, file: &str, _inputs: &Wiring) -> Option<Vec<String>> {

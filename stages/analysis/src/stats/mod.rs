@@ -3,6 +3,7 @@
 pub mod correlation;
 pub mod differences;
 pub mod folds;
+pub mod logistic;
 pub mod ranking;
 pub mod sample;
 pub mod sequential;

@@ -137,6 +137,9 @@ impl Confusion {
     }
 }
 
+/// The usual most strata of a confounder.
+pub const STRATA: usize = 20;
+
 /// A stratum for each value, or NaN for NaN: the value itself if there are at most `most` distinct
 /// ones, and else its quantile bin. Equal values share a bin.
 pub fn strata(values: &[f64], most: usize) -> Vec<f64> {

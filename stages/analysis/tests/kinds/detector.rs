@@ -3,7 +3,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 use waymark_table::{Cell, Table};
 
-use crate::{Done, cell, merged, run, run_with_files, table_of};
+use crate::{Done, cell, failure, fault, merged, run, run_with_files, table_of};
 
 /// One row in five is bad, and those come last. `x` and `y` tell only together, by having one
 /// sign; `gap` tells by being null; `noise` does not tell.
@@ -118,6 +118,41 @@ fn a_wrong_detector_or_table_is_refused() {
         let error = format!("{:#}", score(&detector, with, table).unwrap_err());
         assert!(error.contains(cause), "{error}");
     }
+}
+
+/// The second of a row's three numbers tells its label. The first two rows have no numbers.
+fn states() -> Table {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let row = |at: i32| {
+        let (bad, [a, b]) = (at % 4 == 0, rng.random::<[f64; 2]>());
+        let state = json!([a, b + 0.8 * f64::from(bad), 0.1]);
+        let states = [json!(null), json!([]), state];
+        json!([states[at.min(2) as usize], bad])
+    };
+    table_of(&["state", "bad"], (0..200).map(row).collect())
+}
+
+#[test]
+fn a_regression_on_lists_is_saved_and_wants_lists_of_one_length() {
+    let with = json!({"label": "bad", "features": {"probe": "state"}, "linear": "probe"});
+    let done = train(with.clone(), &states());
+    assert!(cell(&done.table("metrics.parquet"), 0, "auc").as_f64().unwrap() > 0.9);
+    let (detector, mut table) = (done.text("detector.json"), states());
+    let scored = score(&detector, json!({}), &table).unwrap().table("scored.parquet");
+    assert_eq!(column(&scored, "score_probe"), column(&done.table("split.parquet"), "score_probe"));
+
+    table.rows[5][0] = vec![1.0, 2.0].into();
+    let ragged = failure("detector.train", &with, &[("table", &table)]);
+    assert!(
+        ragged.contains("`state` has 2 numbers in data row 6, and 3 in an earlier"),
+        "{ragged}"
+    );
+    table.rows.drain(..5);
+    table.rows.truncate(1);
+    let narrow = score(&detector, json!({}), &table).unwrap_err().to_string();
+    assert!(narrow.contains("`probe` has 2 numbers a row, and had 3"), "{narrow}");
+    let misspelt = merged(with, json!({"linear": "prob"}));
+    assert!(fault("detector.train", &misspelt, &[("table", &table)]).contains("mean `probe`?"));
 }
 
 /// Each question has four rows with one label, which is random, and one `x`. `length` tells the
