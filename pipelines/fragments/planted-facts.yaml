@@ -26,28 +26,31 @@ stages:
   planted_context:
     kind: qa.context
     inputs: {questions: planted_set}
-    with: {sample: "${planted_questions}", retrieve: question, size: 5, order: shuffled, reply_start: "${reply_start}"}
+    with: {sample: "${planted_questions}", retrieve: question, size: 5, order: shuffled}
+  # The reply starts as a sentence does in a book. After `ans:`, few answers come from memory.
+  planted_prompts:
+    kind: table.sql
+    inputs: {prompts: planted_context/prompts.parquet}
+    with: {query: "select * replace ('The capital of ' || id || ' is' as reply_start) from prompts order by id"}
   planted_probe:
     kind: model.probe
     matrix: {setting: ["${retrieved}"]}
     resources: &job {threads: "${resources.threads}", memory: "${resources.memory}", time: "${resources.time}", gpus: "${resources.gpus}"}
-    inputs: {model: model, prompts: planted_context/prompts.parquet}
-    with: &short {max_new_tokens: 12, batch: "${batch}", device: "${device}", precision: "${precision}"}
+    inputs: {model: model, prompts: planted_prompts}
+    with: &short {max_new_tokens: 6, batch: "${batch}", device: "${device}", precision: "${precision}"}
   planted_score: {kind: qa.score, inputs: {probes: planted_probe, contexts: planted_context/contexts.parquet}}
 
   # The same questions with no triples, to find what the model knows.
   closed_book_prompts:
     kind: table.sql
-    inputs: {contexts: planted_context/contexts.parquet}
-    with:
-      params: {reply_start: "${reply_start}"}
-      query: select id, question || '?' as prompt, $reply_start as reply_start from contexts order by id
+    inputs: {prompts: planted_prompts, facts: facts}
+    with: {query: "select id, question as prompt, reply_start from prompts join facts using (id) order by id"}
   closed_book:
     kind: model.generate
     matrix: {setting: ["${retrieved}"]}
     resources: *job
     inputs: {model: model, prompts: closed_book_prompts}
-    with: {<<: *short, chat: true, max_new_tokens: 24}
+    with: {<<: *short, chat: true}
   planted_sources:
     kind: table.sql
     inputs: {facts: facts, closed_book: closed_book, answers: planted_score/answers.parquet}

@@ -4,6 +4,7 @@ mod archive;
 mod asking;
 mod caching;
 mod choosing;
+mod detection;
 mod devices;
 mod docs;
 mod downloads;
