@@ -6,7 +6,6 @@ include: fragments/small-sbm-paths.yaml
 replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
-  max_seeds: 12
   shallow: 2
   deep: 6
   other_depths:                       # of LLaMA, besides `model.layers`
@@ -38,9 +37,6 @@ stages:
         - ${other_depths.0}
         - ${other_depths.1}
     with: {architecture: "${decoder.architecture}", layers: "${decoder.layers}"}
-
-  score:
-    with: {halves: true}
 
   # Peaks are chosen on one half of the test paths and measured on the other. The margins are the
   # least falls that these studies count, 0.02 of the ratio and 0.05 of accuracy, and the paper's

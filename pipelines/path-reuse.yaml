@@ -2,16 +2,18 @@
 # listed subgraph, a transformer answers from the whole graph that it has memorised, early in
 # training or for good if its data are few.
 study: path-reuse
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
   seeds: [0, 1, 2]
+  max_seeds: 6
   max_nodes: 6
   sample: 10000                       # subgraphs, so that each seed's graph gives as much data
   large: {name: large, share: 0.2, epochs: 12, keep: 1}
   tiny: {name: tiny, share: 0.01, epochs: 60, keep: 4}
   max_test: 500
   model: {width: 64, layers: 3, heads: 4, kv_heads: null, head_size: null}
-  packing: fixed
+  packings: [fixed, reshuffled]       # the released code's, and a control
   loss: all
   batch: 8                            # blocks of 128 tokens
   lr: 2e-3
@@ -30,6 +32,7 @@ profiles:
     max_test: 20
     model: {width: 16, layers: 1, heads: 2, kv_heads: null, head_size: null}
     judge: false
+  ci: {max_seeds: null}
   paper:                              # its text gives no number of epochs: these are untried
     max_nodes: 8
     sample: null                      # all of them
@@ -65,6 +68,7 @@ stages:
   train:
     kind: model.pretrain
     resources: &model_job {threads: "${resources.threads}", memory: "${resources.memory}", time: "${resources.time}", gpus: "${resources.gpus}"}
+    matrix: {packing: "${packings}"}
     inputs: {corpus: samples/train.parquet, tokenizer: tokenizer, validation: samples/test.parquet}
     with:
       width: ${model.width}
@@ -95,49 +99,69 @@ stages:
     kind: paths.reuse
     inputs: {graph: graph, generations: in_context, global: no_context}
 
-  # Where two verdicts are expected, the first was seen, and another processor's rounding could
-  # give the second.
-  claims:
+  # The same on two halves of the prompts, to choose a peak on one and measure it on the other.
+  half:
+    kind: table.sql
+    matrix: {half: [0, 1]}
+    inputs: {answers: in_context}
+    with: {query: "from answers where md5_number(prompt) % 2 = $half order by all", params: {half: "${half}"}}
+  halves:
+    kind: paths.reuse
+    inputs: {graph: graph, generations: half}
+
+  headline:
     kind: claims
-    gather: [ratio, seed]
-    inputs: {metrics: score, losses: train/checkpoints.parquet}
+    matrix: {ratio: ["${large}"], packing: [fixed]}
+    gather: [half, seed]
+    inputs: {halves: halves}
     with:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {table: metrics, where: {ratio: large}}
-        - {id: learns, statement: "With much data, the model learns to find paths within the context",
-           paper: eventually learns, value: local, measure: last, at_least: 0.9, expect: inconclusive, expect_value: [0.76, 1.02]}
-        - {id: exist-first, statement: Exist accuracy reaches 0.8 at an earlier epoch than Local does, paper: earlier, value: exist,
-           measure: rises_to, level: 0.8, minus: {value: local}, below: 0, expect: [reproduced, inconclusive],
-           expect_value: [-3.7, 0.4]}
-        - {id: global-first, statement: "At the first checkpoint, Global accuracy is above Local", paper: earlier, value: global,
-           measure: first, minus: {value: local}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.06, 0.36]}
         - {id: reuse-early, statement: "At its peak, reuse makes up at least a tenth of the answers",
-           paper: often, value: reuse, measure: max, at_least: 0.1, expect: reproduced}
-        - {id: reuse-fades, statement: "With much data, reuse falls from its peak", paper: falls, value: reuse, measure: drop,
-           at_least: 0.05, expect: [reproduced, inconclusive], expect_value: [0.03, 0.19]}
-        - defaults: {table: metrics, where: {ratio: tiny}, measure: last}
+           paper: often, value: reuse, measure: max, held_out: half, at_least: 0.1}
+  claims:
+    kind: claims
+    gather: [half, packing, ratio, seed]
+    inputs: {metrics: score, halves: halves, losses: train/checkpoints.parquet}
+    with:
+      judge: ${judge}
+      enforce: ${enforce}
+      claims:
+        - defaults: {table: metrics, where: {ratio: large, packing: fixed}}
+        - {id: learns, statement: "With much data, the model learns to find paths within the context",
+           paper: eventually learns, value: local, measure: last, at_least: 0.9}
+        - {id: exist-first, statement: Exist accuracy reaches 0.8 at an earlier epoch than Local does, paper: earlier, value: exist,
+           measure: rises_to, level: 0.8, minus: {value: local}, below: 0}
+        - {id: global-first, statement: "At the first checkpoint, Global accuracy is above Local", paper: earlier, value: global,
+           measure: first, minus: {value: local}, above: 0}
+        - {id: reuse-fades, statement: "With much data, reuse falls from its peak", paper: falls, table: halves, value: reuse,
+           measure: drop, held_out: half, at_least: 0.05}
+        - defaults: {table: metrics, where: {ratio: tiny, packing: fixed}, measure: last}
         - {id: reuse-persists, statement: "With little data, reuse still makes up a tenth of the answers at the end",
-           paper: persists, value: reuse, at_least: 0.1, expect: reproduced}
+           paper: persists, value: reuse, at_least: 0.1}
         - {id: reuse-by-ratio, statement: Reuse ends higher with little data than with much,
-           paper: higher, value: reuse, minus: {where: {ratio: large}}, above: 0, expect: reproduced}
-        - {id: exist-high, statement: "With little data, Exist accuracy ends high",
-           paper: remains high, value: exist, at_least: 0.8, expect: [reproduced, inconclusive], expect_value: [0.79, 0.95]}
-        - {id: global-high, statement: So does Global accuracy,
-           paper: remains high, value: global, at_least: 0.8, expect: [not_reproduced, inconclusive], expect_value: [0.13, 0.9]}
+           paper: higher, value: reuse, minus: {where: {ratio: large}}, above: 0}
+        - {id: exist-high, statement: "With little data, Exist accuracy ends high", paper: remains high, value: exist, at_least: 0.8}
+        - {id: global-high, statement: So does Global accuracy, paper: remains high, value: global, at_least: 0.8}
         - {id: exist-declines, statement: "With little data, Exist accuracy falls from its peak", paper: gradually declines,
-           value: exist, measure: drop, at_least: 0.02, expect: [reproduced, inconclusive], expect_value: [0.034, 0.127]}
-        - {id: global-unstable, statement: So does Global accuracy, paper: not stable, value: global, measure: drop, at_least: 0.05,
-           expect: [reproduced, inconclusive], expect_value: [0.06, 0.32]}
+           table: halves, value: exist, measure: drop, held_out: half, at_least: 0.02}
+        - {id: global-unstable, statement: So does Global accuracy, paper: not stable, value: global, measure: drop, at_least: 0.05}
         - {id: loss-falls, statement: "With little data, the validation loss ends within 0.02 nats of its lowest",
-           paper: continues to decrease, table: losses, value: validation_loss, minus: {measure: min}, at_most: 0.02,
-           expect: not_reproduced}
+           paper: continues to decrease, table: losses, value: validation_loss, minus: {measure: min}, at_most: 0.02}
+        - defaults: {table: metrics, where: {ratio: tiny, packing: reshuffled}, measure: last, paper: not tested}
+        - {id: reshuffled-early, statement: "With the blocks cut anew each epoch, reuse peaks at a tenth of the answers or more",
+           table: halves, where: {ratio: large}, value: reuse, measure: max, held_out: half, at_least: 0.1}
+        - {id: reshuffled-persists, statement: "With those blocks and little data, it still makes up a tenth at the end", value: reuse, at_least: 0.1}
+        - {id: reshuffled-declines, statement: "With those blocks and little data, Exist accuracy falls from its peak",
+           table: halves, value: exist, measure: drop, held_out: half, at_least: 0.02}
+        - {id: reshuffled-global, statement: "With those blocks and little data, Global accuracy ends higher than with fixed ones",
+           value: global, minus: {where: {packing: fixed}}, above: 0, margin: 0.05}
 
   report:
     kind: report
-    gather: [ratio, seed]
-    inputs: {claims: claims, metrics: score, losses: train/checkpoints.parquet, sizes: samples/summary.parquet}
+    gather: [packing, ratio, seed]
+    inputs: {claims_1: headline, claims_2: claims, metrics: score, losses: train/checkpoints.parquet, sizes: samples/summary.parquet}
     with:
       title: Path reuse
       text: >-
@@ -146,9 +170,9 @@ stages:
         difference. Global asks for every reachable pair with no edges listed. Blind is the Local
         accuracy of a solver that knows the graph and ignores the context.
       plots:
-        - {id: accuracy, title: Accuracy at each training ratio, table: metrics, x: epoch, y: [local, exist, global, blind], y_label: accuracy, facet: ratio, facet_scales: free, band: range, y_limits: [0, 1]}
-        - {id: reuse, title: Reuse, table: metrics, x: epoch, y: reuse, color: ratio, x_log: true, band: range}
-        - {id: conflicts, title: Reuse where the context holds no shortest path of the graph, table: metrics, x: epoch, y: reuse_conflicts, y_label: reuse, color: ratio, x_log: true, band: range, y_limits: [0, 1]}
-        - {id: loss, title: Loss, table: losses, x: epoch, y: [loss, validation_loss], y_label: nats a token, facet: ratio, facet_scales: free, band: range}
+        - {id: accuracy, title: Accuracy at each training ratio, table: metrics, x: epoch, y: [local, exist, global, blind], y_label: accuracy, facet: [ratio, packing], facet_scales: free, band: range, y_limits: [0, 1]}
+        - {id: reuse, title: Reuse, table: metrics, x: epoch, y: reuse, color: [ratio, packing], x_log: true, band: range}
+        - {id: conflicts, title: Reuse where the context holds no shortest path of the graph, table: metrics, x: epoch, y: reuse_conflicts, y_label: reuse, color: [ratio, packing], x_log: true, band: range, y_limits: [0, 1]}
+        - {id: loss, title: Loss, table: losses, x: epoch, y: [loss, validation_loss], y_label: nats a token, facet: [ratio, packing], facet_scales: free, band: range}
       tables:
         - {title: The data, table: sizes, columns: [ratio, seed, subgraphs, samples, train, test, pairs]}

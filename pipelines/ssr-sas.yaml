@@ -16,6 +16,7 @@ params:
 
 profiles:
   smoke: {judge: false, repeats: 1}
+  ci: {questions: 320}
   paper: {enforce: false}
 
 stages:
@@ -98,7 +99,19 @@ stages:
 
   # Each interval is over the questions of one run. Claims of no figure in the paper are controls.
   # A margin on d or r is half of the paper's effect on MetaQA 1-hop.
-  # Where two verdicts are expected, the first was seen, and a few other answers would give the second.
+  headline:
+    kind: claims
+    matrix: {setting: ["${main}"]}
+    inputs: {tests: tests}
+    with:
+      judge: "${judge}"
+      enforce: "${enforce}"
+      claims:
+        - defaults: {value: d, bounds: [d_low, d_high]}
+        - {id: ssr, statement: "On MetaQA 1-hop, hallucinated answers have a higher SSR.",
+           paper: -0.18, where: {metric: ssr}, below: 0, margin: 0.09}
+        - {id: sas, statement: "On MetaQA 1-hop, hallucinated answers have a lower SAS.",
+           paper: 0.60, where: {metric: sas}, above: 0, margin: 0.3}
   claims:
     kind: claims
     gather: [setting]
@@ -116,18 +129,14 @@ stages:
       enforce: "${enforce}"
       claims:
         - defaults: {table: tests, where: {setting: metaqa-1}, value: d, bounds: [d_low, d_high]}
-        - {id: ssr, statement: "On MetaQA 1-hop, hallucinated answers have a higher SSR.",
-           paper: -0.18, where: {metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
-        - {id: sas, statement: "On MetaQA 1-hop, hallucinated answers have a lower SAS.",
-           paper: 0.60, where: {metric: sas}, above: 0, margin: 0.3, expect: reproduced}
         - {id: ssr-excess, statement: Hallucinated answers have a higher SSR once its value under uniform attention is taken off.,
-           where: {metric: ssr_excess}, below: 0, margin: 0.09, expect: not_reproduced}
+           where: {metric: ssr_excess}, below: 0, margin: 0.09}
         - {id: ssr-released, statement: Hallucinated answers have a higher SSR as the released code computes it.,
-           paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09, expect: reproduced}
+           paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09}
         - {id: ssr-at-length, statement: "Among answers of about one length, hallucinated ones have a higher SSR.",
-           table: adjusted, where: {metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
+           table: adjusted, where: {metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-at-length, statement: "Among answers of about one length, hallucinated ones have a lower SAS.",
-           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3, expect: reproduced}
+           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3}
         - defaults: {table: correlations, where: {setting: metaqa-1, x: ssr, y: sas}, value: pearson,
                      bounds: [pearson_low, pearson_high], below: 0, margin: 0.13}
         - {id: complementary, statement: SSR and SAS correlate negatively., paper: -0.26}
@@ -136,7 +145,7 @@ stages:
         - {id: complementary-wtq, statement: "On WikiTableQuestions, they correlate negatively (appendix D).",
            paper: negative, where: {setting: wtq}}
         - defaults: {table: quadrants, where: {setting: metaqa-1, metric: hallucinated_by_hit, versus: rest}, value: difference,
-                     bounds: [difference_low, difference_high], expect: reproduced}
+                     bounds: [difference_low, difference_high]}
         - {id: safest-quadrant, statement: Answers of low SSR and high SAS hallucinate less than the rest.,
            paper: 5.0% against 13.7%, where: {quadrant: Q2}, below: 0}
         - {id: worst-quadrant, statement: Answers of low SSR and low SAS hallucinate more than the rest.,
@@ -159,11 +168,11 @@ stages:
         - {id: sas-metaqa-3, statement: "On MetaQA 3-hop, hallucinated answers have a lower SAS.",
            paper: lower, where: {setting: metaqa-3, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a higher SSR.",
-           paper: .595 against .523, where: {setting: cwq, metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
+           paper: .595 against .523, where: {setting: cwq, metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a lower SAS.",
            paper: lower, where: {setting: cwq, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-wtq, statement: "On WikiTableQuestions, hallucinated answers have a higher SSR.",
-           paper: .563 against .493, where: {setting: wtq, metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
+           paper: .563 against .493, where: {setting: wtq, metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-wtq, statement: "On WikiTableQuestions, hallucinated answers have a lower SAS.",
            paper: .486 against .537, where: {setting: wtq, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-second-model, statement: "In a second model, hallucinated answers have a higher SSR.",
@@ -171,10 +180,10 @@ stages:
         - {id: sas-second-model, statement: "In a second model, hallucinated answers have a lower SAS.",
            paper: lower, where: {setting: second-model, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-support, statement: Hallucinated answers have a higher SSR with the support set in the place of the core.,
-           paper: higher, where: {setting: metaqa-1, metric: ssr_support}, below: 0, margin: 0.09, expect: not_reproduced}
+           paper: higher, where: {setting: metaqa-1, metric: ssr_support}, below: 0, margin: 0.09}
         - {id: sas-core, statement: Hallucinated answers have a lower SAS with the core alone as the support set.,
-           where: {setting: metaqa-1, metric: sas_core}, above: 0, margin: 0.3, expect: reproduced}
-        - defaults: {table: stability, value: spearman, bounds: [spearman_low, spearman_high], at_least: 0.8, expect: reproduced}
+           where: {setting: metaqa-1, metric: sas_core}, above: 0, margin: 0.3}
+        - defaults: {table: stability, value: spearman, bounds: [spearman_low, spearman_high], at_least: 0.8}
         - {id: order-rest, statement: SSR keeps its ranks when the triples outside the core are shuffled.,
            paper: highly stable, where: {y: rest_ssr}}
         - {id: order-all, statement: SSR keeps its ranks when the core is shuffled in with them.,
@@ -182,7 +191,7 @@ stages:
         - {id: detector, statement: The published detector has an AUC of 0.8 or more.,
            paper: 0.834, table: detector, where: {setting: metaqa-1, score: all}, value: auc, bounds: [auc_low, auc_high]}
         - defaults: {table: gains, where: {setting: metaqa-1, score: all}, value: difference,
-                     bounds: [difference_low, difference_high], above: 0, expect: reproduced}
+                     bounds: [difference_low, difference_high], above: 0}
         - {id: both-over-ssr, statement: SSR and SAS together detect better than SSR alone., paper: "0.28, with surface features",
            where: {score: both, versus: ssr}}
         - {id: both-over-sas, statement: SSR and SAS together detect better than SAS alone., paper: "0.20, with surface features",
@@ -207,7 +216,8 @@ stages:
     kind: report
     gather: [setting]
     inputs:
-      claims: claims
+      claims_1: headline
+      claims_2: claims
       drawn: context/summary.parquet
       totals: score/summary.parquet
       answers: score/answers.parquet

@@ -75,3 +75,4 @@ stages:
   score:                              # strict: every step must be an edge
     kind: paths.score
     inputs: {graph: graph, generations: generate}
+    with: {halves: true}              # to choose a peak on one half of the test paths, and measure it on the other
