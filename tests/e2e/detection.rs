@@ -6,19 +6,8 @@ use serde_json::{Value, from_value, json};
 
 use crate::project::Project;
 
-/// The shipped studies, and a study that includes the fragment `name` and adds `rest`.
-fn including(name: &str, rest: &str) -> Project {
-    let project = Project::shipped();
-    project.study(&format!("include: pipelines/fragments/{name}.yaml\n{rest}"));
-    project
-}
-
 fn list<T: serde::de::DeserializeOwned>(row: &Value, name: &str) -> Vec<T> {
     from_value(row[name].clone()).unwrap()
-}
-
-fn rows(project: &Project, table: &str) -> Vec<Value> {
-    project.waymark(&format!("show @ {table}.parquet --json")).exits(0).rows()
 }
 
 /// The edges on the walks of `hops` steps from `node` to `target`, if there is such a walk.
@@ -36,8 +25,8 @@ fn on_walks(edges: &[String], node: &str, target: &str, hops: u64) -> Option<BTr
 
 #[test]
 fn reused_paths_are_those_that_paths_reuse_counts_and_their_scores_follow_the_probe() {
-    let project = including(
-        "reuse-detection",
+    let project = Project::including(
+        "fragments/reuse-detection",
         "params:
   {judge: false, enforce: false, seeds: [0], subgraph_sample: 300, path_questions: 100,
    ratios: [{name: large, share: 1, epochs: 2, keep: 2}]}
@@ -49,7 +38,7 @@ stages:
     );
     project.ran("path_answers counted");
     let [answers, probes, counted] = ["path_answers/table", "path_probe/probes", "counted/metrics"]
-        .map(|table| rows(&project, table));
+        .map(|table| project.table(table));
     let reused = answers.iter().filter(|row| row["reused"] == true).count();
     assert!(0 < reused && reused < answers.len(), "{reused} of {}", answers.len());
     for (name, count) in [("exist", answers.len()), ("reuse", reused)] {
@@ -82,10 +71,9 @@ stages:
 
 #[test]
 fn a_knockout_s_control_hides_as_many_triples_as_the_core_has_and_none_of_them() {
-    let project = Project::shipped();
-    project.study(
-        "include: pipelines/detection.yaml
-stages:
+    let project = Project::including(
+        "detection",
+        "stages:
   knockout_prompts: {inputs: {prompts: {path: prompts.jsonl}, contexts: {path: contexts.jsonl}}}
 ",
     );
@@ -110,7 +98,7 @@ stages:
 
     let mut controls = BTreeSet::new();
     for hidden in ["core", "control", "rest"] {
-        let found = rows(&project, &format!("knockout_prompts[hidden={hidden}]/table"));
+        let found = project.table(&format!("knockout_prompts[hidden={hidden}]/table"));
         assert_eq!(found.len(), 6 + 15 + 20, "the cores of one to three triples");
         for row in found {
             let id: usize = row["id"].as_str().unwrap()[1..].parse().unwrap();

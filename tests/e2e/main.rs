@@ -4,6 +4,7 @@ mod archive;
 mod asking;
 mod caching;
 mod choosing;
+mod collapse;
 mod detection;
 mod devices;
 mod docs;

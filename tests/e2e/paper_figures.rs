@@ -29,20 +29,31 @@ fn seeded(rows: impl IntoIterator<Item = Value>) -> Vec<Value> {
     rows.into_iter().flat_map(copies).collect()
 }
 
-/// The claims of `study` that `tables` reproduce. They must contradict none.
-fn reproduced(study: &str, tables: &[(&str, Vec<Value>)]) -> BTreeSet<String> {
+/// `rows` for each of two halves of a test set that agree.
+fn halved(rows: Vec<Value>) -> Vec<Value> {
+    let mut both = [rows.clone(), rows];
+    for (half, rows) in both.iter_mut().enumerate() {
+        rows.iter_mut().for_each(|row| row["half"] = half.into());
+    }
+    both.concat()
+}
+
+/// The claims of a study's `stage` that `tables` reproduce. They must contradict none.
+fn reproduced(study: &str, stage: &str, tables: &[(&str, Vec<Value>)]) -> BTreeSet<String> {
     let (project, mut inputs) = (Project::shipped(), json!({}));
     for (name, rows) in tables {
         project.write(format!("pipelines/{name}.json"), json!(rows).to_string());
         inputs[name] = json!({"path": format!("{name}.json")});
     }
-    let stages = json!({"claims": {"gather": [], "inputs": inputs}});
+    let stages = json!({stage: {"gather": [], "inputs": inputs}});
     let manifest =
         json!({"study": "figures", "include": format!("{study}.yaml"), "stages": stages});
     project.write("pipelines/figures.yaml", manifest.to_string());
-    project.waymark("run pipelines/figures.yaml claims --profile paper").exits(0);
+    project.waymark(&format!("run pipelines/figures.yaml {stage} --profile paper")).exits(0);
     let rows = project
-        .waymark("show pipelines/figures.yaml claims/claims.parquet --profile paper --json")
+        .waymark(&format!(
+            "show pipelines/figures.yaml {stage}/claims.parquet --profile paper --json"
+        ))
         .exits(0)
         .rows();
     let with = |verdict| rows.iter().filter(move |row| row["verdict"] == verdict);
@@ -64,12 +75,18 @@ fn table_3_reproduces_itself() {
         })
     };
     let control = json!({"packing": "reshuffled", "epoch": 1});
-    assert_includes(
-        reproduced("path-compression", &[("metrics", seeded(curve(TABLE_3[5]).chain([control])))]),
-        "learns collapses",
+    let halves = ("halves", halved(seeded(curve(TABLE_3[5]).chain([control]))));
+    let anatomy = ["uncompressed_ratio", "hops_2"].map(
+        |name| json!({"packing": "fixed", "epoch": 49, "measure": name, "over_matched": null}),
     );
-    let all =
-        reproduced("graph-settings", &[("metrics", seeded(TABLE_3.into_iter().flat_map(curve)))]);
+    let tables = [halves, ("anatomy", seeded(anatomy))];
+    assert_includes(reproduced("path-compression", "headline", &tables[..1]), "collapses");
+    assert_includes(reproduced("path-compression", "claims", &tables), "learns");
+    let all = reproduced(
+        "graph-settings",
+        "claims",
+        &[("metrics", seeded(TABLE_3.into_iter().flat_map(curve)))],
+    );
     assert_eq!(all.len(), 11, "{all:?}");
 }
 
@@ -89,35 +106,35 @@ fn the_gains_of_fine_tuning_reproduce_themselves_on_the_lengths_that_the_graph_h
         for (hops, overlap) in lengths.iter().flat_map(|hops| [(hops, "full"), (hops, "none")]) {
             rows.extend([(0, 0.6787), (5, 0.6787 + gain)].map(|(epoch, value)| {
                 json!({"start": 6, "overlap": overlap, "hops": hops, "epoch": epoch, "accuracy": value,
-                       "mean": value, "shortest": null, "length_ratio": null})
+                       "feed": "unpacked", "shortest": null, "length_ratio": null})
             }));
         }
         seeded(rows)
     };
     // The paper has only curves for the early checkpoint, and for SFT on old paths.
-    let unknown = |start| {
+    let unknown = |start, feed| {
         seeded(["full", "none"].map(
-            |overlap| json!({"start": start, "overlap": overlap, "epoch": 0, "accuracy": null}),
+            |overlap| json!({"start": start, "overlap": overlap, "feed": feed, "epoch": 0, "accuracy": null}),
         ))
     };
-    let overall = |gain| [curves(gain, &BTreeSet::from([0])), unknown(1)].concat();
+    let overall = |gain| [curves(gain, &BTreeSet::from([0])), unknown(1, "unpacked")].concat();
     let mut sft = overall(0.2);
     sft.iter_mut()
         .filter(|row| row["overlap"] == "full")
         .for_each(|row| row["accuracy"] = Value::Null);
     let tables = [
-        ("ppo", overall(0.3)),
-        ("sft", sft),
-        ("packed", unknown(6)),
-        ("ppo_hops", curves(0.3, &lengths)),
-        ("sft_hops", curves(0.2, &lengths)),
+        ("ppo", halved(overall(0.3))),
+        ("ppo_all", overall(0.3)),
+        ("sft", halved([sft, unknown(6, "packed")].concat())),
+        ("ppo_hops", halved(curves(0.3, &lengths))),
+        ("sft_hops", halved(curves(0.2, &lengths))),
     ];
-    let all = reproduced("recovery", &tables);
+    let mut late = halved(curves(0.3, &BTreeSet::from([0])));
+    late.retain(|row| row["overlap"] == "none");
+    assert_includes(reproduced("recovery", "headline", &[("ppo", late)]), "ppo-recovers ppo-gain");
+    let all = reproduced("recovery", "claims", &tables);
     assert_eq!(all.iter().filter(|id| id.contains("hops")).count(), 4, "{all:?}");
-    assert_includes(
-        all,
-        "ppo-recovers ppo-recovers-overlap ppo-gain sft-gain ppo-beats-sft ppo-any-overlap",
-    );
+    assert_includes(all, "ppo-recovers-overlap sft-gain ppo-beats-sft ppo-any-overlap");
     assert!(!lengths.contains(&5));
 }
 
@@ -180,6 +197,8 @@ fn the_figures_on_ssr_and_sas_reproduce_themselves() {
             effects.map(|(metric, d)| row("d", d, json!({"setting": setting, "metric": metric}))),
         );
     }
+    let main = Vec::from_iter(tests.iter().filter(|row| row["setting"] == "metaqa-1").cloned());
+    assert_includes(reproduced("ssr-sas", "headline", &[("tests", main)]), "ssr sas");
     let tables = [
         ("tests", tests),
         ("adjusted", ["ssr", "sas"].map(|name| row("d", f64::NAN, json!({"metric": name}))).into()),
@@ -199,6 +218,6 @@ fn the_figures_on_ssr_and_sas_reproduce_themselves() {
         ),
         ("gains", gains),
     ];
-    let all = reproduced("ssr-sas", &tables);
-    assert_eq!(all.len(), 29, "{all:?}");
+    let all = reproduced("ssr-sas", "claims", &tables);
+    assert_eq!(all.len(), 27, "{all:?}");
 }

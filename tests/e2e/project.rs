@@ -98,6 +98,13 @@ impl Project {
         project
     }
 
+    /// The shipped studies, and a study that includes `pipelines/NAME.yaml` and adds `rest`.
+    pub fn including(name: &str, rest: &str) -> Self {
+        let project = Self::shipped();
+        project.study(&format!("include: pipelines/{name}.yaml\n{rest}"));
+        project
+    }
+
     pub fn study(&self, rest: &str) {
         self.write("study.yaml", format!("study: demo\n{rest}"));
     }
@@ -164,6 +171,12 @@ impl Project {
     #[track_caller]
     pub fn stored(&self, target: &str) -> PathBuf {
         self.waymark(&format!("path @ {target}")).exits(0).stdout.trim_end().into()
+    }
+
+    /// The rows of the output `JOB/NAME.parquet`, which is given without its ending.
+    #[track_caller]
+    pub fn table(&self, target: &str) -> Vec<Value> {
+        self.waymark(&format!("show @ {target}.parquet --json")).exits(0).rows()
     }
 
     /// The files that `results/` shows.

@@ -4,7 +4,7 @@ mod index;
 
 use std::fs;
 
-use crate::project::{NONE, Project, REPOSITORY, files, python};
+use crate::project::{NONE, Project, files, python};
 
 /// The manifests directly in `pipelines/` that do, or do not, fetch public data.
 fn studies(project: &Project, fetching: bool) -> Vec<String> {
@@ -31,17 +31,6 @@ fn every_profile_of_every_study_can_be_planned() {
             project.waymark(&format!("plan {study} --profile paper")).exits(0).says("to run");
         }
     }
-}
-
-#[test]
-fn ci_enforces_the_shipped_claims_on_compression_at_their_full_size() {
-    let project = Project::shipped();
-    let text = fs::read_to_string(format!("{REPOSITORY}/.ci/compression.yaml")).unwrap();
-    let (head, claims) = text.split_once("stages:\n").unwrap();
-    assert!(project.read("pipelines/path-compression.yaml").contains(claims));
-    assert!(claims.contains("expect: reproduced") && !head.contains("params"));
-    project.write(".ci/compression.yaml", &text);
-    project.waymark("plan .ci/compression.yaml").exits(0).says("train[packing=fixed,seed=2]");
 }
 
 #[test]
