@@ -109,7 +109,7 @@ lint() {
     "$tools/mypy"
     "$tools/mypy" scripts
     find . \( -name target -o -name results -o -name '.?*' \) -prune -o -name '*.sh' -print0 |
-        xargs -0 "$tools/shellcheck" --external-sources x .ci/run
+        xargs -0 "$tools/shellcheck" --external-sources x .ci/run .ci/headlines
     actionlint -shellcheck "$tools/shellcheck" .github/workflows/*.yml
 }
 

@@ -34,5 +34,5 @@ jobs:
           curl --fail --silent --show-error --location "$DATA_URL" | tar -xz -C "$WAYMARK_DATA"
           .ci/run
       - name: Post the verdicts
-        if: always() && hashFiles('.ci/results/index.md') != ''
-        run: cat .ci/results/index.md >> "$GITHUB_STEP_SUMMARY"
+        if: always() && hashFiles('.ci/results/verdicts.md') != ''
+        run: cat .ci/results/verdicts.md >> "$GITHUB_STEP_SUMMARY"
