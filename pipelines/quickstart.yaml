@@ -39,6 +39,6 @@ stages:
     gather: [packing, seed]
     inputs: {claims: claims, metrics: score}
     with:
-      title: Path compression
+      title: The collapse of accuracy
       plots:
         - {id: accuracy, title: Accuracy on held-out paths, x: epoch, y: accuracy, color: packing, band: range, y_limits: [0, 1]}

@@ -109,9 +109,9 @@ stages:
       claims:
         - defaults: {value: d, bounds: [d_low, d_high]}
         - {id: ssr, statement: "On MetaQA 1-hop, hallucinated answers have a higher SSR.",
-           paper: -0.18, where: {metric: ssr}, below: 0, margin: 0.09}
+           paper: -0.18, where: {metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas, statement: "On MetaQA 1-hop, hallucinated answers have a lower SAS.",
-           paper: 0.60, where: {metric: sas}, above: 0, margin: 0.3}
+           paper: 0.60, where: {metric: sas}, above: 0, margin: 0.3, expect: reproduced}
   claims:
     kind: claims
     gather: [setting]
@@ -128,24 +128,24 @@ stages:
       judge: "${judge}"
       enforce: "${enforce}"
       claims:
-        - defaults: {table: tests, where: {setting: metaqa-1}, value: d, bounds: [d_low, d_high]}
+        - defaults: {table: tests, where: {setting: metaqa-1}, value: d, bounds: [d_low, d_high], expect: not_reproduced}
         - {id: ssr-excess, statement: Hallucinated answers have a higher SSR once its value under uniform attention is taken off.,
            where: {metric: ssr_excess}, below: 0, margin: 0.09}
         - {id: ssr-released, statement: Hallucinated answers have a higher SSR as the released code computes it.,
-           paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09}
+           paper: -0.18, where: {metric: ssr_released}, below: 0, margin: 0.09, expect: reproduced}
         - {id: ssr-at-length, statement: "Among answers of about one length, hallucinated ones have a higher SSR.",
            table: adjusted, where: {metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-at-length, statement: "Among answers of about one length, hallucinated ones have a lower SAS.",
-           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3}
+           table: adjusted, where: {metric: sas}, above: 0, margin: 0.3, expect: reproduced}
         - defaults: {table: correlations, where: {setting: metaqa-1, x: ssr, y: sas}, value: pearson,
-                     bounds: [pearson_low, pearson_high], below: 0, margin: 0.13}
-        - {id: complementary, statement: SSR and SAS correlate negatively., paper: -0.26}
+                     bounds: [pearson_low, pearson_high], below: 0, margin: 0.13, expect: not_reproduced}
+        - {id: complementary, statement: SSR and SAS correlate negatively., paper: -0.26, expect: reproduced}
         - {id: complementary-metaqa-2, statement: "On MetaQA 2-hop, they correlate negatively (appendix D).",
            paper: negative, where: {setting: metaqa-2}}
         - {id: complementary-wtq, statement: "On WikiTableQuestions, they correlate negatively (appendix D).",
            paper: negative, where: {setting: wtq}}
         - defaults: {table: quadrants, where: {setting: metaqa-1, metric: hallucinated_by_hit, versus: rest}, value: difference,
-                     bounds: [difference_low, difference_high]}
+                     bounds: [difference_low, difference_high], expect: reproduced}
         - {id: safest-quadrant, statement: Answers of low SSR and high SAS hallucinate less than the rest.,
            paper: 5.0% against 13.7%, where: {quadrant: Q2}, below: 0}
         - {id: worst-quadrant, statement: Answers of low SSR and low SAS hallucinate more than the rest.,
@@ -155,50 +155,54 @@ stages:
         - {id: worst-metaqa-2, statement: "On MetaQA 2-hop, answers of high SSR and low SAS hallucinate more than the rest (table 2).",
            paper: 54.4% against 14.8% to 36.4%, where: {setting: metaqa-2, quadrant: Q4}, above: 0}
         - {id: safest-wtq, statement: "On WikiTableQuestions, answers of low SSR and high SAS hallucinate less than the rest (table 2).",
-           paper: 80.9% against 84.1% to 87.5%, where: {setting: wtq, quadrant: Q2}, below: 0}
+           paper: 80.9% against 84.1% to 87.5%, where: {setting: wtq, quadrant: Q2}, below: 0,
+           expect: inconclusive, expect_value: [-0.06, 0.08]}
         - {id: worst-wtq, statement: "On WikiTableQuestions, answers of low SSR and low SAS hallucinate more than the rest (table 2).",
            paper: 87.5% against 80.9% to 85.9%, where: {setting: wtq, quadrant: Q3}, above: 0}
-        - defaults: {table: tests, value: d, bounds: [d_low, d_high]}
+        - defaults: {table: tests, value: d, bounds: [d_low, d_high], expect: reproduced}
         - {id: ssr-metaqa-2, statement: "On MetaQA 2-hop, hallucinated answers have a higher SSR.", paper: .793 against .701,
            where: {setting: metaqa-2, metric: ssr}, below: 0, margin: 0.09}
         - {id: sas-metaqa-2, statement: "On MetaQA 2-hop, hallucinated answers have a lower SAS.", paper: .342 against .395,
            where: {setting: metaqa-2, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-metaqa-3, statement: "On MetaQA 3-hop, hallucinated answers have a higher SSR.", paper: .734 against .642,
-           where: {setting: metaqa-3, metric: ssr}, below: 0, margin: 0.09}
+           where: {setting: metaqa-3, metric: ssr}, below: 0, margin: 0.09, expect: inconclusive, expect_value: [-0.37, 0.15]}
         - {id: sas-metaqa-3, statement: "On MetaQA 3-hop, hallucinated answers have a lower SAS.",
            paper: lower, where: {setting: metaqa-3, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a higher SSR.",
-           paper: .595 against .523, where: {setting: cwq, metric: ssr}, below: 0, margin: 0.09}
+           paper: .595 against .523, where: {setting: cwq, metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-cwq, statement: "On ComplexWebQuestions, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: cwq, metric: sas}, above: 0, margin: 0.3}
+           paper: lower, where: {setting: cwq, metric: sas}, above: 0, margin: 0.3, expect: not_reproduced}
         - {id: ssr-wtq, statement: "On WikiTableQuestions, hallucinated answers have a higher SSR.",
-           paper: .563 against .493, where: {setting: wtq, metric: ssr}, below: 0, margin: 0.09}
+           paper: .563 against .493, where: {setting: wtq, metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-wtq, statement: "On WikiTableQuestions, hallucinated answers have a lower SAS.",
            paper: .486 against .537, where: {setting: wtq, metric: sas}, above: 0, margin: 0.3}
         - {id: ssr-second-model, statement: "In a second model, hallucinated answers have a higher SSR.",
-           paper: higher, where: {setting: second-model, metric: ssr}, below: 0, margin: 0.09}
+           paper: higher, where: {setting: second-model, metric: ssr}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-second-model, statement: "In a second model, hallucinated answers have a lower SAS.",
-           paper: lower, where: {setting: second-model, metric: sas}, above: 0, margin: 0.3}
+           paper: lower, where: {setting: second-model, metric: sas}, above: 0, margin: 0.3,
+           expect: inconclusive, expect_value: [-0.62, 0.54]}
         - {id: ssr-support, statement: Hallucinated answers have a higher SSR with the support set in the place of the core.,
-           paper: higher, where: {setting: metaqa-1, metric: ssr_support}, below: 0, margin: 0.09}
+           paper: higher, where: {setting: metaqa-1, metric: ssr_support}, below: 0, margin: 0.09, expect: not_reproduced}
         - {id: sas-core, statement: Hallucinated answers have a lower SAS with the core alone as the support set.,
            where: {setting: metaqa-1, metric: sas_core}, above: 0, margin: 0.3}
         - defaults: {table: stability, value: spearman, bounds: [spearman_low, spearman_high], at_least: 0.8}
         - {id: order-rest, statement: SSR keeps its ranks when the triples outside the core are shuffled.,
-           paper: highly stable, where: {y: rest_ssr}}
+           paper: highly stable, where: {y: rest_ssr}, expect: [inconclusive, reproduced], expect_value: [0.77, 0.91]}
         - {id: order-all, statement: SSR keeps its ranks when the core is shuffled in with them.,
-           where: {y: all_ssr}}
+           where: {y: all_ssr}, expect: not_reproduced}
         - {id: detector, statement: The published detector has an AUC of 0.8 or more.,
-           paper: 0.834, table: detector, where: {setting: metaqa-1, score: all}, value: auc, bounds: [auc_low, auc_high]}
+           paper: 0.834, table: detector, where: {setting: metaqa-1, score: all}, value: auc, bounds: [auc_low, auc_high],
+           expect: reproduced}
         - defaults: {table: gains, where: {setting: metaqa-1, score: all}, value: difference,
-                     bounds: [difference_low, difference_high], above: 0}
+                     bounds: [difference_low, difference_high], above: 0, expect: reproduced}
         - {id: both-over-ssr, statement: SSR and SAS together detect better than SSR alone., paper: "0.28, with surface features",
            where: {score: both, versus: ssr}}
         - {id: both-over-sas, statement: SSR and SAS together detect better than SAS alone., paper: "0.20, with surface features",
            where: {score: both, versus: sas}}
         - {id: over-surface, statement: SSR and SAS add to the surface features., where: {versus: surface}}
         - {id: gold-free, statement: "With prompts from the question alone, gold-free SSR and SAS add to the surface features.",
-           table: gold_free, where: {setting: retrieved, score: gold_free, versus: surface}, margin: 0.05}
+           table: gold_free, where: {setting: retrieved, score: gold_free, versus: surface}, margin: 0.05,
+           expect: [reproduced, inconclusive], expect_value: [-0.012, 0.07]}
         - {id: beyond-length, statement: "Among answers of about one length, SSR and SAS detect better than chance.", table: detector,
            where: {score: both}, value: adjusted_auc, bounds: [adjusted_auc_low, adjusted_auc_high], above: 0.5, margin: 0.05}
         - {id: over-perplexity, statement: The published detector beats perplexity., paper: 0.38, where: {versus: perplexity}}
