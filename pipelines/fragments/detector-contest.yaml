@@ -91,7 +91,7 @@ stages:
       enforce: "${enforce}"
       claims:
         - defaults: {table: gains, where: {versus: ssr_sas}, value: difference, bounds: [difference_low, difference_high],
-                     above: 0, margin: 0.05}
+                     above: 0, margin: 0.05, expect: reproduced}
         - {id: lookback, statement: Lookback Lens detects better than gold-free SSR and SAS., where: {score: lookback}}
         - {id: probe, statement: A linear probe on hidden states does., where: {score: probe}}
         - {id: entropy, statement: Semantic entropy does., where: {score: semantic_entropy}}
@@ -99,13 +99,13 @@ stages:
         - {id: entropy-over-perplexity, statement: Semantic entropy detects better than perplexity.,
            where: {score: semantic_entropy, versus: perplexity}}
         - defaults: {table: gains, where: {versus: published}, value: adjusted_difference,
-                     bounds: [adjusted_difference_low, adjusted_difference_high], above: 0, margin: 0.05}
+                     bounds: [adjusted_difference_low, adjusted_difference_high], above: 0, margin: 0.05, expect: inconclusive}
         - {id: lookback-at-length, where: {score: lookback},
-           statement: "Among answers of about one length, Lookback Lens beats the published detector made gold-free."}
-        - {id: probe-at-length, statement: So does the probe., where: {score: probe}}
-        - {id: entropy-at-length, statement: So does semantic entropy., where: {score: semantic_entropy}}
+           statement: "Among answers of about one length, Lookback Lens beats the published detector made gold-free.", expect: reproduced}
+        - {id: probe-at-length, statement: So does the probe., where: {score: probe}, expect_value: [-0.08, 0.2]}
+        - {id: entropy-at-length, statement: So does semantic entropy., where: {score: semantic_entropy}, expect_value: [-0.15, 0.14]}
         - defaults: {table: transfer, where: {versus: score_ssr_sas}, value: difference, bounds: [difference_low, difference_high],
-                     above: 0, margin: 0.05}
+                     above: 0, margin: 0.05, expect: reproduced}
         - {id: lookback-transfers, where: {score: score_lookback},
            statement: "Trained on MetaQA, Lookback Lens beats gold-free SSR and SAS on ComplexWebQuestions."}
         - {id: probe-transfers, statement: So does the probe., where: {score: score_probe}}

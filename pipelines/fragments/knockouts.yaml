@@ -61,9 +61,9 @@ stages:
       judge: "${judge}"
       enforce: "${enforce}"
       claims:
-        - defaults: {value: mean, bounds: [low, high], above: 0, margin: 0.1}
+        - defaults: {value: mean, bounds: [low, high], above: 0, margin: 0.1, expect: not_reproduced}
         - {id: core-needed, where: {metric: core_less_control},
-           statement: Knocking out the core makes more answers hallucinated than knocking out as many other triples.}
+           statement: Knocking out the core makes more answers hallucinated than knocking out as many other triples., expect: reproduced}
         - {id: control-harms, statement: Knocking out those others makes more answers hallucinated too., where: {metric: control_less_none}}
         - {id: shortcut-harms, paper: argued, where: {metric: rest_less_none},
            statement: "Leaving the model only the core to attend to, a forced shortcut, makes more answers hallucinated."}

@@ -77,5 +77,6 @@ stages:
       enforce: "${enforce}"
       claims:
         - defaults: {value: auc, bounds: [auc_low, auc_high], above: 0.5, margin: 0.1, paper: argued}
-        - {id: sas-memory, statement: "Against a planted fact, answers from memory have a lower SAS than those from the context.", where: {score: -sas}}
-        - {id: ssr-memory, statement: They have a higher SSR., where: {score: ssr}}
+        - {id: sas-memory, statement: "Against a planted fact, answers from memory have a lower SAS than those from the context.", where: {score: -sas},
+           expect: inconclusive, expect_value: [0.28, 0.6]}
+        - {id: ssr-memory, statement: They have a higher SSR., where: {score: ssr}, expect: not_reproduced}
