@@ -93,11 +93,11 @@ stages:
       judge: "${judge}"
       enforce: "${enforce}"
       claims:
+        # The last three are so near both the threshold and the margin that only their values are guarded.
         - defaults: {value: auc, above: 0.5, margin: 0.1}
         - {id: ssr-reuse, statement: "In a path model with much data, paths from memory have a higher SSR than those from the context.",
            where: {ratio: large, score: ssr}, expect: [reproduced, inconclusive], expect_value: [0.47, 0.69]}
-        - {id: sas-reuse, statement: They have a lower SAS., where: {ratio: large, score: -sas},
-           expect: [inconclusive, not_reproduced, reproduced], expect_value: [0.46, 0.64]}
+        - {id: sas-reuse, statement: They have a lower SAS., where: {ratio: large, score: -sas}, expect_value: [0.46, 0.64]}
         - {id: ssr-reuse-tiny, statement: "With little data, paths from memory have a higher SSR.", where: {ratio: tiny, score: ssr},
-           expect: [not_reproduced, reproduced]}
-        - {id: sas-reuse-tiny, statement: They have a lower SAS., where: {ratio: tiny, score: -sas}, expect: [reproduced, not_reproduced]}
+           expect_value: [0.46, 0.62]}
+        - {id: sas-reuse-tiny, statement: They have a lower SAS., where: {ratio: tiny, score: -sas}, expect_value: [0.48, 0.63]}
