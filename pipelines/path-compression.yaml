@@ -26,9 +26,10 @@ stages:
       enforce: ${enforce}
       claims:
         - defaults: {value: accuracy, measure: drop, held_out: half, at_least: "${fall}"}
-        - {id: collapses, statement: "With more training, accuracy falls from its peak", paper: up to 0.139, where: {packing: fixed}}
+        - {id: collapses, statement: "With more training, accuracy falls from its peak", paper: up to 0.139, where: {packing: fixed},
+           expect: reproduced}
         - {id: any-packing, statement: It falls as much when the blocks are cut anew each epoch,
-           paper: not tested, where: {packing: reshuffled}}
+           paper: not tested, where: {packing: reshuffled}, expect: not_reproduced}
 
   # Any false edge lowers the uncompressed ratio, so its fall does not show compression. That takes
   # false edges which are shorter than a jump from the same node to one drawn at random.
@@ -45,13 +46,14 @@ stages:
       claims:
         - defaults: {table: halves, where: {packing: fixed}, held_out: half}
         - {id: learns, statement: The model first learns to find paths almost perfectly,
-           paper: 0.959 to 0.999, value: accuracy, measure: max, at_least: 0.95}
+           paper: 0.959 to 0.999, value: accuracy, measure: max, at_least: 0.95, expect: not_reproduced}
         - {id: ratio-falls, statement: The uncompressed ratio falls from its peak, paper: falls,
-           where: {epoch: {at_least: "${since}"}}, value: uncompressed_ratio, measure: drop, at_least: 0.05}
+           where: {epoch: {at_least: "${since}"}}, value: uncompressed_ratio, measure: drop, at_least: 0.05, expect: reproduced}
         - defaults: {table: anatomy, where: {packing: fixed}, value: over_matched, measure: last, above: 0, paper: no chance level given}
         - {id: compresses, statement: "False edges are shortcuts, so the ratio ends above that of random jumps",
-           where: {measure: uncompressed_ratio}, margin: 0.02}
-        - {id: skips-one, statement: False edges skip just one node more often than random jumps do, where: {measure: hops_2}, margin: 0.05}
+           where: {measure: uncompressed_ratio}, margin: 0.02, expect: not_reproduced}
+        - {id: skips-one, statement: False edges skip just one node more often than random jumps do, where: {measure: hops_2}, margin: 0.05,
+           expect: [reproduced, inconclusive], expect_value: [-0.02, 0.11]}
 
   losses:
     kind: table.summary
