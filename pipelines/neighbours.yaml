@@ -13,7 +13,7 @@ params:
 
 profiles:
   smoke: {asked: 20, since: 1}
-  paper: {asked: 20000, since: 7}
+  paper: {asked: 20000, since: 7, keep: 1}
 
 stages:
   # Fixed packing, done here and not by `model.pretrain` so that each sample's neighbours are known.
