@@ -38,7 +38,7 @@ stages:
     matrix: {seed: "${seeds}", tied: [false, true]}
     inputs: {corpus: corpus, tokenizer: tokenizer}
     with: {width: "${model.width}", layers: "${model.layers}", heads: "${model.heads}", tie_embeddings: "${tied}", packing: reshuffled,
-           batch: 4, lr: 3e-3, epochs: "${epochs}", keep: "${keep}", seed: "${seed}"}
+           batch: 4, lr: 1e-3, epochs: "${epochs}", keep: "${keep}", seed: "${seed}"}
   generate: {kind: model.generate, inputs: {model: train, prompts: statements}, with: {max_new_tokens: 2}}
   score:
     kind: table.sql
