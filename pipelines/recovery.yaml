@@ -115,7 +115,7 @@ stages:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {value: accuracy, measure: rise, held_out: half}
+        - defaults: {value: accuracy, measure: rise, held_out: half, expect: reproduced}
         - {id: ppo-recovers, statement: PPO on new paths raises the accuracy of the late checkpoint, paper: rises, above: 0, margin: 0.05}
         - {id: ppo-gain, statement: "PPO's best gain is about 0.3, or more", paper: about 0.3, at_least: 0.25}
   claims:
@@ -126,34 +126,40 @@ stages:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {table: ppo, where: {start: "${late}", overlap: none}, value: accuracy, measure: rise, held_out: half, above: 0, margin: 0.05}
+        - defaults: {table: ppo, where: {start: "${late}", overlap: none}, value: accuracy, measure: rise, held_out: half, above: 0, margin: 0.05,
+                     expect: reproduced}
         - {id: ppo-recovers-overlap, statement: PPO on paths from pretraining raises the accuracy of the late checkpoint,
            paper: rises, where: {overlap: full}}
         - {id: ppo-early, statement: PPO on new paths raises the accuracy of the early checkpoint, paper: rises, where: {start: "${early}"}}
         - {id: ppo-any-overlap, statement: PPO's gain hardly depends on the overlap, paper: largely insensitive,
            minus: {where: {overlap: full}}, near: 0, within: 0.05, above: null, margin: null}
         - {id: ppo-beats-sft, statement: "On new paths, PPO gains more than unpacked SFT at the late checkpoint",
-           paper: about 0.1, minus: &unpacked {table: sft, where: {feed: unpacked}}}
-        - {id: ppo-beats-sft-overlap, statement: It does so on paths from pretraining too, paper: PPO is higher, where: {overlap: full}, minus: *unpacked}
+           paper: about 0.1, minus: &unpacked {table: sft, where: {feed: unpacked}},
+           expect: [not_reproduced, inconclusive], expect_value: [-0.21, 0.04]}
+        - {id: ppo-beats-sft-overlap, statement: It does so on paths from pretraining too, paper: PPO is higher, where: {overlap: full}, minus: *unpacked,
+           expect: not_reproduced}
         - {id: ppo-beats-packed, statement: "On new paths, PPO gains more than SFT under fixed packing",
-           paper: about 0.1, minus: {table: sft, where: {feed: packed}}}
+           paper: about 0.1, minus: {table: sft, where: {feed: packed}}, expect: [inconclusive, reproduced], expect_value: [-0.03, 0.11]}
         - {for_each: {hops: "${lengths}"}, id: "ppo-hops-${hops}", statement: "PPO raises accuracy on paths of ${hops} hops",
            paper: rises, table: ppo_hops, where: {hops: "${hops}"}}
         - {for_each: {hops: "${lengths}"}, id: "ppo-beats-sft-hops-${hops}", statement: "PPO gains more than unpacked SFT on paths of ${hops} hops",
-           paper: PPO is higher, table: ppo_hops, where: {hops: "${hops}"}, minus: {table: sft_hops, where: {feed: unpacked}}}
-        - defaults: {table: ppo_all, where: {start: "${late}", overlap: none}, paper: not tested}
+           paper: PPO is higher, table: ppo_hops, where: {hops: "${hops}"}, minus: {table: sft_hops, where: {feed: unpacked}},
+           expect: [not_reproduced, inconclusive], expect_value: [-0.26, 0.04]}
+        - defaults: {table: ppo_all, where: {start: "${late}", overlap: none}, paper: not tested, expect: reproduced}
         - {id: ppo-length, statement: "After PPO, paths are on average no shorter than the shortest", value: length_ratio, measure: last, at_least: 1}
         - {id: ppo-shortest, statement: PPO raises the share of paths that are correct and as short as can be,
            value: shortest, measure: change, above: 0, margin: 0.05}
-        - defaults: {table: sft, where: {start: "${late}", overlap: none, feed: unpacked}, value: accuracy, measure: rise, held_out: half}
-        - {id: sft-gain, statement: "Unpacked SFT's best gain is about 0.2, or more", paper: about 0.2, at_least: 0.15}
+        - defaults: {table: sft, where: {start: "${late}", overlap: none, feed: unpacked}, value: accuracy, measure: rise, held_out: half,
+                     expect: not_reproduced}
+        - {id: sft-gain, statement: "Unpacked SFT's best gain is about 0.2, or more", paper: about 0.2, at_least: 0.15, expect: reproduced}
         - {id: sft-new-paths-early, statement: "At the early checkpoint, it gains less from new paths than from old ones",
            paper: severe degradation, where: {start: "${early}"}, minus: {where: {overlap: full}}, below: 0, margin: 0.05}
         - {id: sft-new-paths-late, statement: "At the late checkpoint, it gains more from new paths than from old ones",
            paper: stronger benefit, minus: {where: {overlap: full}}, above: 0, margin: 0.05}
         - defaults: {table: sft, where: {start: "${late}", overlap: full, feed: packed}, value: accuracy, measure: drop, held_out: half,
-                     paper: collapses, at_least: 0.1}
-        - {id: sft-collapses, statement: Unpacked SFT of the late checkpoint collapses from its peak, where: {feed: unpacked}}
+                     paper: collapses, at_least: 0.1, expect: reproduced}
+        - {id: sft-collapses, statement: Unpacked SFT of the late checkpoint collapses from its peak, where: {feed: unpacked},
+           expect: not_reproduced}
         - {id: packed-collapses, statement: "Under fixed packing, SFT on paths from pretraining collapses from its peak"}
         - {id: packed-collapses-new, statement: So does SFT on new paths, where: {overlap: none}}
 
