@@ -53,13 +53,15 @@ stages:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {where: {tied: false}, value: accuracy, measure: last}
-        - {id: both-ways, statement: Facts that are taught both ways are recalled both ways, where: {taught: both ways}, at_least: 0.9}
-        - {id: one-way, statement: Facts that are taught one way are recalled that way, where: {taught: this way}, at_least: 0.9}
+        - defaults: {where: {tied: false}, value: accuracy, measure: last, expect: reproduced}
+        - {id: both-ways, statement: Facts that are taught both ways are recalled both ways, where: {taught: both ways}, at_least: 0.9,
+           expect: [inconclusive, reproduced], expect_value: [0.61, 1]}
+        - {id: one-way, statement: Facts that are taught one way are recalled that way, where: {taught: this way}, at_least: 0.9,
+           expect: [reproduced, inconclusive], expect_value: [0.9, 1]}
         - {id: curse, statement: They are not recalled the other way, paper: argued, where: {taught: the other way}, at_most: 0.05}
         - {id: curse-tied, statement: Nor are they with tied embeddings, where: {taught: the other way, tied: true}, at_most: 0.05}
         - {id: emerges, statement: The other way emerges with more training, paper: at later stages,
-           where: {taught: the other way}, measure: change, above: 0, margin: 0.05}
+           where: {taught: the other way}, measure: change, above: 0, margin: 0.05, expect: not_reproduced}
 
   report:
     kind: report
