@@ -119,7 +119,8 @@ stages:
       enforce: ${enforce}
       claims:
         - {id: reuse-early, statement: "At its peak, reuse makes up at least a tenth of the answers",
-           paper: often, value: reuse, measure: max, held_out: half, at_least: 0.1}
+           paper: often, value: reuse, measure: max, held_out: half, at_least: 0.1,
+           expect: [reproduced, inconclusive], expect_value: [0.05, 0.39]}
   claims:
     kind: claims
     gather: [half, packing, ratio, seed]
@@ -128,33 +129,37 @@ stages:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {table: metrics, where: {ratio: large, packing: fixed}}
+        - defaults: {table: metrics, where: {ratio: large, packing: fixed}, expect: reproduced}
         - {id: learns, statement: "With much data, the model learns to find paths within the context",
-           paper: eventually learns, value: local, measure: last, at_least: 0.9}
+           paper: eventually learns, value: local, measure: last, at_least: 0.9,
+           expect: [inconclusive, not_reproduced], expect_value: [0.81, 0.94]}
         - {id: exist-first, statement: Exist accuracy reaches 0.8 at an earlier epoch than Local does, paper: earlier, value: exist,
            measure: rises_to, level: 0.8, minus: {value: local}, below: 0}
         - {id: global-first, statement: "At the first checkpoint, Global accuracy is above Local", paper: earlier, value: global,
            measure: first, minus: {value: local}, above: 0}
         - {id: reuse-fades, statement: "With much data, reuse falls from its peak", paper: falls, table: halves, value: reuse,
-           measure: drop, held_out: half, at_least: 0.05}
-        - defaults: {table: metrics, where: {ratio: tiny, packing: fixed}, measure: last}
+           measure: drop, held_out: half, at_least: 0.05, expect: [reproduced, inconclusive], expect_value: [0.04, 0.15]}
+        - defaults: {table: metrics, where: {ratio: tiny, packing: fixed}, measure: last, expect: reproduced}
         - {id: reuse-persists, statement: "With little data, reuse still makes up a tenth of the answers at the end",
            paper: persists, value: reuse, at_least: 0.1}
         - {id: reuse-by-ratio, statement: Reuse ends higher with little data than with much,
            paper: higher, value: reuse, minus: {where: {ratio: large}}, above: 0}
-        - {id: exist-high, statement: "With little data, Exist accuracy ends high", paper: remains high, value: exist, at_least: 0.8}
-        - {id: global-high, statement: So does Global accuracy, paper: remains high, value: global, at_least: 0.8}
+        - {id: exist-high, statement: "With little data, Exist accuracy ends high", paper: remains high, value: exist, at_least: 0.8,
+           expect: [reproduced, inconclusive], expect_value: [0.79, 0.91]}
+        - {id: global-high, statement: So does Global accuracy, paper: remains high, value: global, at_least: 0.8, expect: not_reproduced}
         - {id: exist-declines, statement: "With little data, Exist accuracy falls from its peak", paper: gradually declines,
            table: halves, value: exist, measure: drop, held_out: half, at_least: 0.02}
-        - {id: global-unstable, statement: So does Global accuracy, paper: not stable, value: global, measure: drop, at_least: 0.05}
+        - {id: global-unstable, statement: So does Global accuracy, paper: not stable, value: global, measure: drop, at_least: 0.05,
+           expect: [reproduced, inconclusive], expect_value: [0.01, 0.37]}
         - {id: loss-falls, statement: "With little data, the validation loss ends within 0.02 nats of its lowest",
-           paper: continues to decrease, table: losses, value: validation_loss, minus: {measure: min}, at_most: 0.02}
-        - defaults: {table: metrics, where: {ratio: tiny, packing: reshuffled}, measure: last, paper: not tested}
+           paper: continues to decrease, table: losses, value: validation_loss, minus: {measure: min}, at_most: 0.02, expect: not_reproduced}
+        - defaults: {table: metrics, where: {ratio: tiny, packing: reshuffled}, measure: last, paper: not tested, expect: reproduced}
         - {id: reshuffled-early, statement: "With the blocks cut anew each epoch, reuse peaks at a tenth of the answers or more",
            table: halves, where: {ratio: large}, value: reuse, measure: max, held_out: half, at_least: 0.1}
         - {id: reshuffled-persists, statement: "With those blocks and little data, it still makes up a tenth at the end", value: reuse, at_least: 0.1}
         - {id: reshuffled-declines, statement: "With those blocks and little data, Exist accuracy falls from its peak",
-           table: halves, value: exist, measure: drop, held_out: half, at_least: 0.02}
+           table: halves, value: exist, measure: drop, held_out: half, at_least: 0.02,
+           expect: [not_reproduced, inconclusive], expect_value: [-0.014, 0.023]}
         - {id: reshuffled-global, statement: "With those blocks and little data, Global accuracy ends higher than with fixed ones",
            value: global, minus: {where: {packing: fixed}}, above: 0, margin: 0.05}
 
