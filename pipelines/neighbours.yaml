@@ -86,10 +86,11 @@ stages:
       enforce: ${enforce}
       claims:
         - {id: collapses, statement: "On these blocks too, accuracy on held-out paths falls from its peak",
-           table: halves, value: accuracy, measure: drop, held_out: half, at_least: "${fall}"}
+           table: halves, value: accuracy, measure: drop, held_out: half, at_least: "${fall}", expect: reproduced}
         - defaults: {table: in_context, where: {context: own}, value: accuracy, measure: last}
-        - {id: by-heart, statement: "After its own neighbours, the collapsed model finds a training path", at_least: 0.95}
-        - defaults: {table: in_context, where: {context: own}, value: accuracy, measure: last, above: 0, margin: 0.05}
+        - {id: by-heart, statement: "After its own neighbours, the collapsed model finds a training path", at_least: 0.95,
+           expect: reproduced}
+        - defaults: {table: in_context, where: {context: own}, value: accuracy, measure: last, above: 0, margin: 0.05, expect: reproduced}
         - {id: own-neighbours, statement: It finds the same path less often after the neighbours of another, minus: {where: {context: other}}}
         - {id: knockout, statement: It finds it less often when attention to its own neighbours is knocked out, minus: {table: blinded}}
         - {id: grows, statement: Its need of its own neighbours grows from the peak to the last epoch, measure: change, minus: {where: {context: other}}}
