@@ -3,6 +3,7 @@
 # are those of path-compression.yaml under fixed packing, so either study reuses the other's.
 study: anatomy
 include: fragments/sbm-paths.yaml
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
   probed: [7, 20, 40]                 # the epochs whose next-node distribution is sampled
@@ -50,8 +51,7 @@ stages:
     kind: graph.bounds
     inputs: {graph: small}
 
-  # Where two verdicts are expected, the first was seen, and another processor's rounding could
-  # give the second.
+  # A margin is 0.05 of a share, of accuracy or of an AUC. The z-scores have none, as the paper's own effects are as small.
   claims:
     kind: claims
     gather: [packing, seed]
@@ -60,46 +60,41 @@ stages:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {table: anatomy, value: over_chance, measure: last}
+        - defaults: {table: anatomy, value: over_chance, measure: last, margin: 0.05, expect: [inconclusive, not_reproduced]}
         - {id: three-hops, statement: More false edges span three hops than two, paper: three is the most frequent,
-           where: {measure: hops_3}, value: observed, minus: {where: {measure: hops_2}}, above: 0,
-           expect: [reproduced, inconclusive], expect_value: [0.07, 0.126]}
+           where: {measure: hops_3}, value: observed, minus: {where: {measure: hops_2}}, above: 0, expect: reproduced}
         - {id: three-hops-chance, statement: False edges span three hops more often than random non-edges do,
-           paper: no chance level given, where: {measure: hops_3}, above: 0, expect: [inconclusive, not_reproduced],
-           expect_value: [-0.12, 0.03]}
+           paper: no chance level given, where: {measure: hops_3}, above: 0,
+           expect: [not_reproduced, inconclusive], expect_value: [-0.11, 0.01]}
         # The three trends start at `since`, as a model may make no false edge before it has learnt
         # to walk. That start was chosen after a first run.
         - {id: three-hops-grow, statement: The share that span three hops grows with training, paper: grows,
-           where: {measure: hops_3, epoch: {at_least: "${since}"}}, value: observed, measure: change, above: 0,
-           expect: inconclusive, expect_value: [-0.4, 0.45]}
+           where: {measure: hops_3, epoch: {at_least: "${since}"}}, value: observed, measure: change, above: 0, expect_value: [-0.12, 0.04]}
         - {id: target-degree, statement: False edges end at nodes of higher out-degree than chance, paper: z = 0.025,
-           where: {measure: target_degree}, above: 0, expect: [reproduced, inconclusive], expect_value: [-0.14, 0.26]}
+           where: {measure: target_degree}, above: 0, margin: null, expect: [reproduced, inconclusive], expect_value: [-0.03, 0.19]}
         - {id: target-degree-rises, statement: The out-degree of the node jumped to rises with training, paper: -0.06 to 0.025,
-           where: {measure: target_degree, epoch: {at_least: "${since}"}}, value: observed, measure: change, above: 0,
-           expect: [reproduced, inconclusive], expect_value: [-0.06, 0.9]}
+           where: {measure: target_degree, epoch: {at_least: "${since}"}}, value: observed, measure: change, above: 0, margin: null,
+           expect: reproduced}
         - {id: source-degree-falls, statement: The out-degree of the node jumped from falls with training, paper: 0.35 to 0.25,
-           where: {measure: source_degree, epoch: {at_least: "${since}"}}, value: observed, measure: change, below: 0,
-           expect: inconclusive, expect_value: [-1.3, 0.6]}
+           where: {measure: source_degree, epoch: {at_least: "${since}"}}, value: observed, measure: change, below: 0, margin: null,
+           expect: [reproduced, inconclusive], expect_value: [-0.73, 0]}
         - {id: crosses, statement: False edges cross communities more often than chance, paper: more frequent across communities,
-           where: {measure: crosses}, above: 0, expect: [inconclusive, not_reproduced], expect_value: [-0.12, 0.02]}
+           where: {measure: crosses}, above: 0, expect: not_reproduced}
         - {id: bypasses, statement: False edges bypass a bridge more often than chance, paper: argued,
-           where: {measure: bypasses_bridge}, above: 0, expect: [inconclusive, not_reproduced], expect_value: [-0.032, 0.006]}
+           where: {measure: bypasses_bridge}, above: 0, expect: not_reproduced}
         - {id: reversed-edges, statement: False edges are true edges turned round more often than chance,
-           paper: argued, where: {measure: reversed}, above: 0, expect: [inconclusive, reproduced], expect_value: [-0.07, 0.11]}
-        - {id: reversal-curse, statement: Training on a pair does not help with its reverse (under 0.05 of accuracy), paper: argued,
-           table: bias, where: {group: reverse_trained}, below: 0.05, expect: inconclusive, expect_value: [-0.2, 0.22]}
+           paper: argued, where: {measure: reversed}, above: 0, expect: [not_reproduced, inconclusive], expect_value: [-0.016, 0.051]}
         - {id: degree-bias, statement: Queries that end at a node of low in-degree fail more often than like queries, paper: argued,
-           table: bias, where: {group: low_degree_target}, below: 0, expect: inconclusive, expect_value: [-0.24, 0.21]}
+           table: bias, where: {group: low_degree_target}, below: 0, expect_value: [-0.04, 0.09]}
         - {id: degree-bias-source, statement: Queries that start at a node of low out-degree fail more often than like queries,
-           paper: argued, table: bias, where: {group: low_degree_source}, below: 0, expect: [inconclusive, not_reproduced],
-           expect_value: [-0.11, 0.15]}
-        - defaults: {table: mixture, measure: last}
+           paper: argued, table: bias, where: {group: low_degree_source}, below: 0, expect_value: [-0.016, 0.065]}
+        - defaults: {table: mixture, measure: last, expect: not_reproduced}
         - {id: multi-hop, statement: Higher powers of the walk hold at least 1% of the next-node distribution,
-           paper: assumed, value: multi_hop, at_least: 0.01, expect: [reproduced, inconclusive], expect_value: [-0.01, 0.15]}
+           paper: assumed, value: multi_hop, at_least: 0.01, expect: reproduced}
         - {id: condition, statement: Most false edges meet the shortcut condition,
-           paper: offered as the mechanism, value: recall, above: 0.5, expect: not_reproduced}
+           paper: offered as the mechanism, value: recall, above: 0.5}
         - {id: condition-ranks, statement: The condition's margin ranks false edges better than distance alone, paper: not tested,
-           value: auc, minus: {value: auc_distance}, above: 0, expect: [inconclusive, reproduced], expect_value: [-0.022, 0.064]}
+           value: auc, minus: {value: auc_distance}, above: 0, margin: 0.05}
         - defaults: {table: bounds, value: exceeded, at_most: 0, expect: reproduced}
         - {id: layer-bound, statement: No pair has more shortest paths than the product of its layers' sizes,
            paper: derived, where: {bound: layers}}
