@@ -11,12 +11,12 @@ params:
   starts: ["${early}", "${late}"]
   tune_ratio: 0.2                     # of the training split
   lora: null                          # every weight is trained
-  # Every method has the same budget: rounds of two passes over the same paths, and a checkpoint a round.
-  rounds: 5
-  update: {paths: 64, blocks: 5}      # in one update of the weights; the blocks hold about as many paths
-  rollouts: 256
-  # The rates are the best of three, by the training loss or reward of a short run on seed 0.
-  rates: {sft: 1e-3, ppo: 3e-4}
+  # Every method has the same budget: ten passes over the same paths, about 64 to an update. An epoch
+  # of PPO makes two. The rates are the best of three, by the training loss or reward of a short run on seed 0.
+  sft: {epochs: 10, batch: 64, lr: 1e-3}
+  ppo: {epochs: 5, batch: 256, minibatch: 64, lr: 3e-4}
+  packed_epochs: ${sft.epochs}
+  packed_batch: 5                     # blocks
   lengths: [3, 4, 5]                  # the lengths of test paths that get claims
 
 profiles:
@@ -25,7 +25,8 @@ profiles:
     late: 2
     tune_ratio: 0.05
     lora: {rank: 2}
-    rounds: 1
+    sft: {epochs: 2, batch: 64, lr: 1e-3}
+    ppo: {epochs: 1, batch: 256, minibatch: 64, lr: 3e-4}
   paper:                              # it gives no settings of SFT or PPO: these are untried
     communities: 10
     p_out: 0.01
@@ -35,9 +36,9 @@ profiles:
     starts: [1, 3, 6]
     lengths: [3, 4]
     lora: {rank: 8}
-    update: {paths: 2048, blocks: 160}
-    rollouts: 8192
-    rates: {sft: 5e-4, ppo: 1e-4}
+    sft: {epochs: 10, batch: 2048, lr: 5e-4}
+    ppo: {epochs: 5, batch: 8192, minibatch: 2048, lr: 1e-4}
+    packed_batch: 160
 
 stages:
   # graph -> paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
@@ -57,8 +58,8 @@ stages:
     matrix:
       start: "${starts}"
       feed:
-        - {name: unpacked, packing: none, loss: answer, batch: "${update.paths}"}
-        - {name: packed, packing: fixed, loss: all, batch: "${update.blocks}"}    # as in pretraining
+        - {name: unpacked, packing: none, loss: answer, epochs: "${sft.epochs}", batch: "${sft.batch}"}
+        - {name: packed, packing: fixed, loss: all, epochs: "${packed_epochs}", batch: "${packed_batch}"}    # as in pretraining
       exclude: [{start: "${early}", feed: packed}]
     inputs: {model: train, corpus: tuning/train.parquet}
     with:
@@ -66,10 +67,10 @@ stages:
       lora: ${lora}
       packing: ${feed.packing}
       loss: ${feed.loss}
-      epochs: ${2 * rounds}
+      epochs: ${feed.epochs}
       keep: 2
       batch: ${feed.batch}
-      lr: ${rates.sft}
+      lr: ${sft.lr}
       device: ${device}
       precision: ${precision}
       seed: ${seed}
@@ -82,11 +83,11 @@ stages:
       epoch: ${start}
       lora: ${lora}
       reward: {valid_edges: 0.25, arrived: 0.25, correct: 0.5, extra_hops: -0.05}
-      epochs: ${rounds}
+      epochs: ${ppo.epochs}
       passes: 2
-      batch: ${rollouts}
-      minibatch: ${update.paths}
-      lr: ${rates.ppo}
+      batch: ${ppo.batch}
+      minibatch: ${ppo.minibatch}
+      lr: ${ppo.lr}
       device: ${device}
       precision: ${precision}
       seed: ${seed}
@@ -188,9 +189,9 @@ stages:
       tables:
         - title: After SFT
           table: sft
-          where: {epoch: "${2 * rounds}"}
+          where: {epoch: "${sft.epochs}"}
           columns: [feed, start, overlap, seed, accuracy, accuracy_unseen, shortest, length_ratio]
         - title: After PPO
           table: ppo
-          where: {epoch: "${rounds}"}
+          where: {epoch: "${ppo.epochs}"}
           columns: [start, overlap, seed, accuracy, accuracy_unseen, shortest, length_ratio]
