@@ -6,6 +6,7 @@ include: fragments/small-sbm-paths.yaml
 replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
+  max_seeds: 24
   shallow: 2
   deep: 6
   other_depths:                       # of LLaMA, besides `model.layers`

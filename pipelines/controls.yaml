@@ -2,6 +2,7 @@
 # the same model the same paths? Each control changes one thing in the released code's recipe.
 study: controls
 include: fragments/sbm-paths.yaml
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
   unpacked_batch: 100                 # samples, which hold about as many tokens as `batch` blocks
@@ -27,20 +28,20 @@ stages:
   claims:
     kind: claims
     gather: [control, seed]
-    inputs: {metrics: score}
+    inputs: {halves: score/halves.parquet}
     with:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {value: accuracy, measure: drop, at_least: "${fall}"}
+        - defaults: {value: accuracy, measure: drop, held_out: half, at_least: "${fall}"}
         - {id: isolated, statement: Accuracy falls from its peak when attention stays within a sample,
-           paper: not tested, where: {control: isolated}, expect: not_reproduced}
+           paper: not tested, where: {control: isolated}}
         - {id: unpacked, statement: It falls when samples are not packed,
-           paper: not tested, where: {control: unpacked}, expect: not_reproduced}
+           paper: not tested, where: {control: unpacked}}
         - {id: answer-loss, statement: It falls under fixed packing with the loss on the answer alone,
-           paper: not tested, where: {control: answer-loss}, expect: inconclusive, expect_value: [0, 0.27]}
+           paper: not tested, where: {control: answer-loss}}
         - {id: by-pair, statement: It falls under fixed packing when no test pair occurs in training,
-           paper: not tested, where: {control: by-pair}, expect: reproduced}
+           paper: not tested, where: {control: by-pair}}
 
   report:
     kind: report

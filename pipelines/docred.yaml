@@ -5,6 +5,7 @@
 # See docs/studies/language.md.
 study: docred
 include: fragments/text-model.yaml
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
   documents: 250
@@ -67,8 +68,7 @@ stages:
     kind: story.score
     inputs: {graph: graph, entities: docred/frequent.parquet, texts: docred}
 
-  # The paper shows a curve and states no figures. Where two verdicts are expected, the first was
-  # seen, with an interval so near 0 that another processor's rounding could give the second.
+  # The paper shows a curve and states no figures. The margin is the least fall that the stories count.
   claims:
     kind: claims
     gather: [seed]
@@ -79,13 +79,11 @@ stages:
       claims:
         - {id: overfits, statement: "The model overfits, so that its validation loss ends above its lowest.", paper: assumed,
            table: losses, value: validation_loss, measure: last, minus: {measure: min}, at_least: 0.1, expect: reproduced}
-        - defaults: {table: metrics, where: {epoch: {at_most: "${early}"}}, value: ratio, measure: mean, above: 0}
+        - defaults: {table: metrics, where: {epoch: {at_most: "${early}"}}, value: ratio, measure: mean, above: 0, margin: 0.02}
         - {id: learns-graph, statement: "In the first third of training, the ratio is above that of the same steps shuffled.",
-           paper: knowledge is well organised, minus: {value: shuffled_ratio}, expect: [reproduced, inconclusive],
-           expect_value: [0.003, 0.034]}
+           paper: knowledge is well organised, minus: {value: shuffled_ratio}}
         - {id: higher-before-overfitting, statement: The ratio is higher in the first third of training than in the last.,
-           paper: significantly higher, minus: {where: {epoch: {at_least: "${late}"}}}, expect: [inconclusive, reproduced],
-           expect_value: [-0.04, 0.16]}
+           paper: significantly higher, minus: {where: {epoch: {at_least: "${late}"}}}}
 
   report:
     kind: report

@@ -3,15 +3,16 @@
 # take those of its table 3. Its k-ratio is the communities over the nodes.
 study: graph-grid
 include: fragments/sbm-sweep.yaml
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
+  max_seeds: 6                        # a seed takes eight models
   grid:                               # its corners
     communities: ["${k.few}", "${k.many}"]
     p_in: ["${inside.low}", "${inside.high}"]
     p_out: ["${between.low}", "${between.high}"]
 
 profiles:
-  smoke: {seeds: [0], nodes: 24}
   paper:
     grid:
       communities: ["${k.few}", "${k.some}", "${k.many}"]
@@ -24,18 +25,18 @@ stages:
 
   # paths -> split -> tokenizer -> train -> generate -> score come from the fragment.
 
-  by_communities: &mean               # each seed's curve, averaged over the other two axes
+  by_communities: &mean               # each seed's curves, averaged over the other two axes
     kind: table.summary
     gather: &axes [communities, p_in, p_out, packing, seed]
-    inputs: {table: score}
-    with: {by: [communities, seed, epoch], values: [accuracy]}
-  by_p_in: {<<: *mean, with: {by: [p_in, seed, epoch], values: [accuracy]}}
-  by_p_out: {<<: *mean, with: {by: [p_out, seed, epoch], values: [accuracy]}}
-  overall: {<<: *mean, with: {by: [seed, epoch], values: [accuracy]}}
-  peaks: {<<: *mean, with: {by: [communities, p_in, p_out, seed], values: [accuracy]}}
+    inputs: {table: score/halves.parquet}
+    with: {by: [communities, seed, half, epoch], values: [accuracy]}
+  by_p_in: {<<: *mean, with: {by: [p_in, seed, half, epoch], values: [accuracy]}}
+  by_p_out: {<<: *mean, with: {by: [p_out, seed, half, epoch], values: [accuracy]}}
+  overall: {<<: *mean, with: {by: [seed, half, epoch], values: [accuracy]}}
+  peaks: {<<: *mean, inputs: {table: score}, with: {by: [communities, p_in, p_out, seed], values: [accuracy]}}
 
-  # Where two verdicts are expected, the first was seen, and another processor's rounding could
-  # give the second.
+  # Peaks are chosen on one half of the test paths and measured on the other. The paper gives curves
+  # and no figures, so the margin is about half of the contrasts of its table 3.
   claims:
     kind: claims
     inputs: {communities: by_communities, p_in: by_p_in, p_out: by_p_out, overall: overall}
@@ -44,25 +45,18 @@ stages:
       enforce: ${enforce}
       claims:
         - {id: longer-training, statement: "Over the whole grid, accuracy ends below its peak", paper: degrades, table: overall,
-           value: mean, measure: drop, at_least: 0.05, expect: [reproduced, inconclusive], expect_value: [0.01, 0.28]}
-        - defaults: {table: communities, where: {communities: "${k.few}"}, value: mean, minus: {where: {communities: "${k.many}"}},
-                     expect: inconclusive}
+           value: mean, measure: drop, held_out: half, at_least: 0.05}
+        - defaults: {value: mean, measure: drop, held_out: half, below: 0, margin: 0.02, paper: more stable}
         - {id: communities-stable, statement: Accuracy falls less from its peak with few communities than with many,
-           paper: more stable, measure: drop, below: 0, expect_value: [-0.19, 0.19]}
-        - {id: communities-accurate, statement: It ends higher with few communities,
-           paper: less prone, measure: last, above: 0, expect_value: [-0.35, 0.34]}
-        - defaults: {table: p_in, where: {p_in: "${inside.high}"}, value: mean, minus: {where: {p_in: "${inside.low}"}},
-                     expect: [inconclusive, reproduced]}
+           <<: &communities {table: communities, where: {communities: "${k.few}"}, minus: {where: {communities: "${k.many}"}}}}
         - {id: p-in-stable, statement: It falls less at the highest p_in than at the lowest,
-           paper: more stable, measure: drop, below: 0, expect_value: [-0.12, 0.05]}
-        - {id: p-in-accurate, statement: It ends higher at the highest p_in,
-           paper: less prone, measure: last, above: 0, expect_value: [-0.1, 0.32]}
-        - defaults: {table: p_out, where: {p_out: "${between.low}"}, value: mean, minus: {where: {p_out: "${between.high}"}},
-                     expect: inconclusive}
+           <<: &p_in {table: p_in, where: {p_in: "${inside.high}"}, minus: {where: {p_in: "${inside.low}"}}}}
         - {id: p-out-stable, statement: It falls less at the lowest p_out than at the highest,
-           paper: more stable, measure: drop, below: 0, expect_value: [-0.15, 0.13]}
-        - {id: p-out-accurate, statement: It ends higher at the lowest p_out,
-           paper: less prone, measure: last, above: 0, expect_value: [-0.12, 0.21]}
+           <<: &p_out {table: p_out, where: {p_out: "${between.low}"}, minus: {where: {p_out: "${between.high}"}}}}
+        - defaults: {where: {epoch: "${epochs}"}, value: mean, measure: mean, along: half, above: 0, margin: 0.02, paper: less prone}
+        - {id: communities-accurate, statement: It ends higher with few communities, <<: *communities}
+        - {id: p-in-accurate, statement: It ends higher at the highest p_in, <<: *p_in}
+        - {id: p-out-accurate, statement: It ends higher at the lowest p_out, <<: *p_out}
 
   report:
     kind: report

@@ -2,6 +2,7 @@
 # and 4a): every model peaks and then declines, the more so where communities are many and weak.
 study: graph-settings
 include: fragments/sbm-sweep.yaml
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
   settings:                           # table 3's rows, named by their communities
@@ -11,9 +12,6 @@ params:
     - {<<: *some, name: some-dense, p_in: "${inside.high}"}
     - &many {<<: *few, name: many, communities: "${k.many}", p_in: "${inside.low}"}
     - {<<: *many, name: many-mixed, p_out: "${between.mid}"}
-
-profiles:
-  smoke: {seeds: [0], nodes: 24}
 
 stages:
   graph:
@@ -31,40 +29,35 @@ stages:
     inputs: {table: score}
     with: {where: {epoch: "${marks}"}, by: [setting, setting.communities, setting.p_in, setting.p_out, epoch], values: [accuracy]}
 
-  # Where two verdicts are expected, the first was seen, and another processor's rounding could
-  # give the second.
+  # Peaks are chosen on one half of the test paths and measured on the other. A contrast's margin
+  # is half of the paper's.
   claims:
     kind: claims
     gather: [packing, seed, setting]
-    inputs: {metrics: score}
+    inputs: {halves: score/halves.parquet}
     with:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {value: accuracy, measure: drop}
+        - defaults: {value: accuracy, measure: drop, held_out: half}
         - {id: few-dense-peaks, statement: "With few dense communities, accuracy peaks near 1", paper: 0.999,
-           where: {setting: few-dense}, measure: max, at_least: 0.95, expect: [inconclusive, not_reproduced],
-           expect_value: [0.76, 1.05]}
-        - {id: many-peaks, statement: It does so with many weak ones, paper: 0.959, where: {setting: many}, measure: max,
-           at_least: 0.95, expect: [not_reproduced, inconclusive], expect_value: [0.853, 0.951]}
+           where: {setting: few-dense}, measure: max, at_least: 0.95}
+        - {id: many-peaks, statement: It does so with many weak ones, paper: 0.959, where: {setting: many}, measure: max, at_least: 0.95}
         - {id: few-holds, statement: "With few communities, accuracy ends within 0.05 of its peak",
-           paper: 0.015, where: {setting: few}, at_most: 0.05, expect: [not_reproduced, inconclusive], expect_value: [0.05, 0.31]}
-        - {id: few-dense-holds, statement: It does so with few dense ones, paper: 0.002, where: {setting: few-dense}, at_most: 0.05,
-           expect: [inconclusive, not_reproduced], expect_value: [-0.23, 0.45]}
+           paper: 0.015, where: {setting: few}, at_most: 0.05}
+        - {id: few-dense-holds, statement: It does so with few dense ones, paper: 0.002, where: {setting: few-dense}, at_most: 0.05}
         - {id: some-falls, statement: "With more communities, accuracy falls from its peak",
-           paper: 0.091, where: {setting: some}, at_least: 0.05, expect: [reproduced, inconclusive], expect_value: [-0.01, 0.38]}
-        - {id: some-dense-falls, statement: It falls when those are dense, paper: 0.08, where: {setting: some-dense},
-           at_least: 0.05, expect: [inconclusive, reproduced], expect_value: [-0.14, 0.56]}
-        - {id: many-falls, statement: It falls with many weak communities,
-           paper: 0.108, where: {setting: many}, at_least: 0.05, expect: [reproduced, inconclusive], expect_value: [0.13, 0.25]}
+           paper: 0.091, where: {setting: some}, at_least: 0.05}
+        - {id: some-dense-falls, statement: It falls when those are dense, paper: 0.08, where: {setting: some-dense}, at_least: 0.05}
+        - {id: many-falls, statement: It falls with many weak communities, paper: 0.108, where: {setting: many}, at_least: 0.05}
         - {id: many-mixed-falls, statement: It falls with more edges between those, paper: 0.139, where: {setting: many-mixed},
-           at_least: 0.05, expect: [inconclusive, reproduced], expect_value: [-0.09, 0.53]}
+           at_least: 0.05}
         - {id: communities, statement: It falls further with more communities than with few, paper: 0.076, where: {setting: some},
-           minus: {where: {setting: few}}, above: 0, expect: inconclusive, expect_value: [-0.2, 0.2]}
+           minus: {where: {setting: few}}, above: 0, margin: 0.038}
         - {id: communities-dense, statement: It does so when both are dense, paper: 0.078, where: {setting: some-dense},
-           minus: {where: {setting: few-dense}}, above: 0, expect: inconclusive, expect_value: [-0.5, 0.7]}
+           minus: {where: {setting: few-dense}}, above: 0, margin: 0.039}
         - {id: mixing, statement: It falls further with more edges between communities, paper: 0.031, where: {setting: many-mixed},
-           minus: {where: {setting: many}}, above: 0, expect: inconclusive, expect_value: [-0.23, 0.29]}
+           minus: {where: {setting: many}}, above: 0, margin: 0.015}
 
   report:
     kind: report

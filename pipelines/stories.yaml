@@ -5,6 +5,7 @@
 # apart one after the other, it has compressed a path. See docs/studies/language.md.
 study: stories
 include: fragments/text-model.yaml
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
   graph: {people: 100, communities: 5, p_in: 0.1, p_out: 0.025}
@@ -30,6 +31,7 @@ profiles:
   # reported to be closed to new projects.
   paper:
     graph: {people: 500, communities: 25, p_in: 0.1, p_out: 0.01}
+    max_seeds: null
     stories: 100000
     provider: gemini
     model: gemini-3.5-flash-lite
@@ -111,45 +113,43 @@ stages:
     kind: story.score
     inputs: {graph: graph, entities: cast, texts: generate}
 
-  # One curve a seed and model, and one a seed: the mean over the other settings.
+  # One curve a seed and model, one a seed and temperature, and one a seed: the mean over the other settings.
   by_net:
     kind: table.summary
     gather: [seed, net, temperature]
     inputs: {table: score}
     with: {by: [seed, net, net.layers, net.packing, epoch], values: ratio}
-  overall:
+  by_temperature: &fixed
     kind: table.summary
     gather: [seed, net, temperature]
     inputs: {table: score}
-    with: {where: {net.packing: fixed}, by: [seed, epoch], values: [ratio, chance_ratio]}
+    with: {where: {net.packing: fixed}, by: [seed, temperature, epoch], values: [ratio, chance_ratio]}
+  overall: {<<: *fixed, with: {where: {net.packing: fixed}, by: [seed, epoch], values: [ratio, chance_ratio]}}
 
   # The paper shows curves and states no figures. "Early" is taken as the first half of training,
-  # and "lower" as by 0.02 or more, since the peak of a noisy flat curve also lies above its end.
-  # Where two verdicts are expected, the first was seen, and another processor's rounding could
-  # give the second.
+  # and "lower" as by 0.02 or more. A peak is chosen on the stories of one temperature, and measured
+  # on those of the others.
   claims:
     kind: claims
-    inputs: {overall: overall, by_net: by_net}
+    gather: [seed, net, temperature]
+    inputs: {overall: overall, by_temperature: by_temperature, metrics: score}
     with:
       judge: "${judge}"
       enforce: "${enforce}"
       claims:
-        - defaults: {table: overall, where: {metric: ratio}, value: mean, expect: reproduced}
+        - defaults: {table: by_temperature, where: {metric: ratio}, value: mean, held_out: temperature}
         - {id: learns-graph, statement: "At its peak, the uncompressed ratio is well above chance.",
            paper: assumed, measure: max, minus: {where: {metric: chance_ratio}}, at_least: 0.1}
         - {id: peaks-early, statement: The ratio peaks in the first half of training.,
-           paper: at an early stage, measure: peak_share, at_most: 0.5}
+           paper: at an early stage, table: overall, measure: peak_share, held_out: null, at_most: 0.5}
         - {id: settles-lower, statement: The ratio ends below its peak.,
            paper: stabilises below the peak, measure: drop, at_least: 0.02}
-        - defaults: {table: by_net, value: mean, measure: drop, at_least: 0.02}
-        - {id: settles-lower-shallow, statement: It does so in the shallowest model.,
-           paper: stabilises below the peak, where: {net: shallow}, expect: [inconclusive, reproduced], expect_value: [-0.06, 0.21]}
-        - {id: settles-lower-middle, statement: It does so at the middle depth.,
-           paper: stabilises below the peak, where: {net: middle}, expect: reproduced}
-        - {id: settles-lower-deep, statement: It does so in the deepest model.,
-           paper: stabilises below the peak, where: {net: deep}, expect: reproduced}
+        - defaults: {table: metrics, value: ratio, measure: drop, held_out: temperature, at_least: 0.02, paper: stabilises below the peak}
+        - {id: settles-lower-shallow, statement: It does so in the shallowest model., where: {net: shallow}}
+        - {id: settles-lower-middle, statement: It does so at the middle depth., where: {net: middle}}
+        - {id: settles-lower-deep, statement: It does so in the deepest model., where: {net: deep}}
         - {id: settles-lower-reshuffled, statement: It does so at the middle depth when the stories are packed anew each epoch.,
-           paper: not tested, where: {net: reshuffled}, expect: [inconclusive, not_reproduced], expect_value: [-0.05, 0.07]}
+           paper: not tested, where: {net: reshuffled}}
 
   report:
     kind: report

@@ -2,6 +2,7 @@
 # includes this gives it a `text.split` stage named `corpus`, and `generate` its `prompts`.
 params:
   seeds: [0, 1, 2]
+  max_seeds: 12                       # for a claim that the written ones leave open
   vocabulary: 1024
   shape: {layers: 4, width: 64, heads: 2, kv_heads: 1, head_size: 32}
   training: {epochs: 20, keep: [1, 2, 3, 4, 6, 8, 10, 12, 16], batch: 8, lr: 3.0e-3}
@@ -19,7 +20,7 @@ profiles:
     vocabulary: 400
     shape: {layers: 1, width: 16, heads: 2, kv_heads: 1, head_size: 8}
     training: {epochs: 2, keep: 1, batch: 8, lr: 3.0e-3}
-    temperatures: [0.7]
+    temperatures: [0, 0.7]
     new_tokens: 8
     judge: false
   paper:

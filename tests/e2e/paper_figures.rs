@@ -85,7 +85,7 @@ fn table_3_reproduces_itself() {
     let all = reproduced(
         "graph-settings",
         "claims",
-        &[("metrics", seeded(TABLE_3.into_iter().flat_map(curve)))],
+        &[("halves", halved(seeded(TABLE_3.into_iter().flat_map(curve))))],
     );
     assert_eq!(all.len(), 11, "{all:?}");
 }
