@@ -13,8 +13,8 @@ params:
   tiny: {name: tiny, share: 0.01, epochs: 60, keep: 4}
   max_test: 500
   model: {width: 64, layers: 3, heads: 4, kv_heads: null, head_size: null}
-  packing: fixed                      # as in the released code; `reshuffled` is trained too, as a control
-  packings: "${[packing] if packing == 'reshuffled' else [packing, 'reshuffled']}"
+  packing: fixed                      # of the models that the paper's claims are tested on
+  packings: "${['fixed', 'reshuffled'] + ([] if packing in ['fixed', 'reshuffled'] else [packing])}"    # with the control
   loss: all
   batch: 8                            # blocks of 128 tokens
   lr: 2e-3
@@ -112,7 +112,7 @@ stages:
 
   headline:
     kind: claims
-    matrix: {ratio: ["${large}"], packing: ["${packings.0}"]}
+    matrix: {ratio: ["${large}"], packing: ["${packing}"]}
     gather: [half, seed]
     inputs: {halves: halves}
     with:
@@ -130,7 +130,7 @@ stages:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {table: metrics, where: {ratio: large, packing: "${packings.0}"}, expect: reproduced}
+        - defaults: {table: metrics, where: {ratio: large, packing: "${packing}"}, expect: reproduced}
         - {id: learns, statement: "With much data, the model learns to find paths within the context",
            paper: eventually learns, value: local, measure: last, at_least: 0.9,
            expect: [inconclusive, not_reproduced], expect_value: [0.81, 0.94]}
@@ -140,7 +140,7 @@ stages:
            measure: first, minus: {value: local}, above: 0}
         - {id: reuse-fades, statement: "With much data, reuse falls from its peak", paper: falls, table: halves, value: reuse,
            measure: drop, held_out: half, at_least: 0.05, expect: [reproduced, inconclusive], expect_value: [0.04, 0.15]}
-        - defaults: {table: metrics, where: {ratio: tiny, packing: "${packings.0}"}, measure: last, expect: reproduced}
+        - defaults: {table: metrics, where: {ratio: tiny, packing: "${packing}"}, measure: last, expect: reproduced}
         - {id: reuse-persists, statement: "With little data, reuse still makes up a tenth of the answers at the end",
            paper: persists, value: reuse, at_least: 0.1}
         - {id: reuse-by-ratio, statement: Reuse ends higher with little data than with much,
@@ -162,7 +162,7 @@ stages:
            table: halves, value: exist, measure: drop, held_out: half, at_least: 0.02,
            expect: [not_reproduced, inconclusive], expect_value: [-0.014, 0.023]}
         - {id: reshuffled-global, statement: "With those blocks and little data, Global accuracy ends higher than with fixed ones",
-           value: global, minus: {where: {packing: "${packings.0}"}}, above: 0, margin: 0.05}
+           value: global, minus: {where: {packing: fixed}}, above: 0, margin: 0.05}
 
   report:
     kind: report
