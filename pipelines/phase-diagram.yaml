@@ -67,21 +67,26 @@ stages:
         - defaults: {where: {packing: fixed, structure: few, train_ratio: "${share.medium}", width: "${size.medium}"},
                      value: accuracy, measure: drop, held_out: half}
         - {id: corpus, statement: Accuracy falls further with a fifth of the training paths, paper: not tested,
-           where: {train_ratio: "${share.small}", width: "${size.large}"}, minus: {where: {train_ratio: "${share.large}"}}, above: 0, margin: 0.05}
+           where: {train_ratio: "${share.small}", width: "${size.large}"}, minus: {where: {train_ratio: "${share.large}"}}, above: 0, margin: 0.05,
+           expect: [reproduced, inconclusive], expect_value: [-0.05, 0.53]}
         - {id: model, statement: It falls further in a model of twice the width, paper: not tested,
-           where: {width: "${size.large}"}, minus: {where: {width: "${size.small}"}}, above: 0, margin: 0.05}
+           where: {width: "${size.large}"}, minus: {where: {width: "${size.small}"}}, above: 0, margin: 0.05, expect: reproduced}
         - {id: communities, statement: "With as many training paths, it falls further with many communities than with few",
-           paper: 0.076 to 0.137, where: {structure: many}, minus: {where: {structure: few}}, above: 0, margin: 0.05}
+           paper: 0.076 to 0.137, where: {structure: many}, minus: {where: {structure: few}}, above: 0, margin: 0.05,
+           expect: [not_reproduced, inconclusive], expect_value: [-0.05, 0.06]}
         - {id: proportion, statement: It falls as far when paths and parameters grow in proportion, paper: not tested,
-           minus: {where: {train_ratio: "${share.small}", width: "${size.small}"}}, near: 0, within: 0.05}
+           minus: {where: {train_ratio: "${share.small}", width: "${size.small}"}}, near: 0, within: 0.05,
+           expect: [inconclusive, not_reproduced], expect_value: [0.01, 0.15]}
         - {id: few-holds, statement: "With the paths a parameter of the paper's graphs of 10 communities, it holds although there are many",
-           paper: 0.002 and 0.015, where: {structure: many, train_ratio: "${share.large}", width: "${size.small}"}, at_most: 0.05}
+           paper: 0.002 and 0.015, where: {structure: many, train_ratio: "${share.large}", width: "${size.small}"}, at_most: 0.05,
+           expect: reproduced}
         - {id: many-falls, statement: "With the paths a parameter of its graphs of 100 communities, it falls although there are few",
-           paper: 0.108 and 0.139, where: {train_ratio: "${share.large}", width: "${size.large}"}, at_least: 0.05}
+           paper: 0.108 and 0.139, where: {train_ratio: "${share.large}", width: "${size.large}"}, at_least: 0.05,
+           expect: [inconclusive, reproduced], expect_value: [0.037, 0.112]}
         - {id: reshuffled, statement: "There, it holds when the blocks are cut anew each epoch", paper: not tested,
-           where: {packing: reshuffled, train_ratio: "${share.large}", width: "${size.large}"}, at_most: 0.02}
+           where: {packing: reshuffled, train_ratio: "${share.large}", width: "${size.large}"}, at_most: 0.02, expect: reproduced}
         - {id: reshuffled-corner, statement: It then holds even with the fewest paths and the widest model, paper: not tested,
-           where: {packing: reshuffled, train_ratio: "${share.small}", width: "${size.large}"}, at_most: 0.05}
+           where: {packing: reshuffled, train_ratio: "${share.small}", width: "${size.large}"}, at_most: 0.05, expect: reproduced}
 
   # A row a model. As in the claims, each half of the test paths chooses the peak for the other.
   # Parameters are those of the blocks' matrices, which is all but the embeddings.
@@ -137,7 +142,7 @@ stages:
         The fall is from the peak of accuracy on held-out paths to the last epoch.
       plots:
         - {id: phases, type: scatter, title: The fall of accuracy from its peak, table: cells, x: paths_per_parameter, y: fall, color: series,
-           x_log: true, x_label: training paths a parameter}
+           x_log: true, x_label: training paths a parameter, y_label: fall of accuracy}
         - &map {id: falls, type: heatmap, title: The fall in each cell, table: cells, where: {packing: "${packings}"}, x: paths, y: width, color: fall, facet: series}
         - {<<: *map, id: peaks, title: The peak in each cell, color: peak, color_limits: [0, 1]}
         - {id: curves, title: Accuracy on held-out paths, table: metrics, x: epoch, y: accuracy, color: [packing, structure], facet: [width, train_ratio], band: none, y_limits: [0, 1]}
