@@ -41,23 +41,29 @@ stages:
       claims:
         - defaults: {value: accuracy, measure: drop, held_out: half}
         - {id: few-dense-peaks, statement: "With few dense communities, accuracy peaks near 1", paper: 0.999,
-           where: {setting: few-dense}, measure: max, at_least: 0.95}
-        - {id: many-peaks, statement: It does so with many weak ones, paper: 0.959, where: {setting: many}, measure: max, at_least: 0.95}
+           where: {setting: few-dense}, measure: max, at_least: 0.95, expect: reproduced}
+        - {id: many-peaks, statement: It does so with many weak ones, paper: 0.959, where: {setting: many}, measure: max, at_least: 0.95,
+           expect: reproduced}
         - {id: few-holds, statement: "With few communities, accuracy ends within 0.05 of its peak",
-           paper: 0.015, where: {setting: few}, at_most: 0.05}
-        - {id: few-dense-holds, statement: It does so with few dense ones, paper: 0.002, where: {setting: few-dense}, at_most: 0.05}
+           paper: 0.015, where: {setting: few}, at_most: 0.05, expect: reproduced}
+        - {id: few-dense-holds, statement: It does so with few dense ones, paper: 0.002, where: {setting: few-dense}, at_most: 0.05,
+           expect: reproduced}
         - {id: some-falls, statement: "With more communities, accuracy falls from its peak",
-           paper: 0.091, where: {setting: some}, at_least: 0.05}
-        - {id: some-dense-falls, statement: It falls when those are dense, paper: 0.08, where: {setting: some-dense}, at_least: 0.05}
-        - {id: many-falls, statement: It falls with many weak communities, paper: 0.108, where: {setting: many}, at_least: 0.05}
+           paper: 0.091, where: {setting: some}, at_least: 0.05, expect: [inconclusive, reproduced], expect_value: [0.03, 0.081]}
+        - {id: some-dense-falls, statement: It falls when those are dense, paper: 0.08, where: {setting: some-dense}, at_least: 0.05,
+           expect: not_reproduced}
+        - {id: many-falls, statement: It falls with many weak communities, paper: 0.108, where: {setting: many}, at_least: 0.05,
+           expect: [inconclusive, reproduced], expect_value: [0.024, 0.101]}
         - {id: many-mixed-falls, statement: It falls with more edges between those, paper: 0.139, where: {setting: many-mixed},
-           at_least: 0.05}
+           at_least: 0.05, expect: [inconclusive, reproduced], expect_value: [0.028, 0.091]}
         - {id: communities, statement: It falls further with more communities than with few, paper: 0.076, where: {setting: some},
-           minus: {where: {setting: few}}, above: 0, margin: 0.038}
+           minus: {where: {setting: few}}, above: 0, margin: 0.038, expect: [reproduced, inconclusive], expect_value: [-0.02, 0.1]}
         - {id: communities-dense, statement: It does so when both are dense, paper: 0.078, where: {setting: some-dense},
-           minus: {where: {setting: few-dense}}, above: 0, margin: 0.039}
+           minus: {where: {setting: few-dense}}, above: 0, margin: 0.039,
+           expect: [reproduced, inconclusive], expect_value: [-0.02, 0.1]}
         - {id: mixing, statement: It falls further with more edges between communities, paper: 0.031, where: {setting: many-mixed},
-           minus: {where: {setting: many}}, above: 0, margin: 0.015}
+           minus: {where: {setting: many}}, above: 0, margin: 0.015,
+           expect: [inconclusive, not_reproduced], expect_value: [-0.043, 0.036]}
 
   report:
     kind: report
