@@ -35,13 +35,13 @@ stages:
       claims:
         - defaults: {value: accuracy, measure: drop, held_out: half, at_least: "${fall}"}
         - {id: isolated, statement: Accuracy falls from its peak when attention stays within a sample,
-           paper: not tested, where: {control: isolated}}
+           paper: not tested, where: {control: isolated}, expect: not_reproduced}
         - {id: unpacked, statement: It falls when samples are not packed,
-           paper: not tested, where: {control: unpacked}}
+           paper: not tested, where: {control: unpacked}, expect: not_reproduced}
         - {id: answer-loss, statement: It falls under fixed packing with the loss on the answer alone,
-           paper: not tested, where: {control: answer-loss}}
+           paper: not tested, where: {control: answer-loss}, expect: [inconclusive, not_reproduced], expect_value: [0.07, 0.18]}
         - {id: by-pair, statement: It falls under fixed packing when no test pair occurs in training,
-           paper: not tested, where: {control: by-pair}}
+           paper: not tested, where: {control: by-pair}, expect: reproduced}
 
   report:
     kind: report
