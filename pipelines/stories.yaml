@@ -128,7 +128,7 @@ stages:
 
   # The paper shows curves and states no figures. "Early" is taken as the first half of training,
   # and "lower" as by 0.02 or more. A peak is chosen on the stories of one temperature, and measured
-  # on those of the others.
+  # on those of the others. After one epoch a greedy story may name nobody, and so have no ratio.
   claims:
     kind: claims
     gather: [seed, net, temperature]
@@ -137,19 +137,23 @@ stages:
       judge: "${judge}"
       enforce: "${enforce}"
       claims:
-        - defaults: {table: by_temperature, where: {metric: ratio}, value: mean, held_out: temperature}
+        - {id: peaks-early, statement: The ratio peaks in the first half of training., paper: at an early stage,
+           table: overall, where: {metric: ratio}, value: mean, measure: peak_share, at_most: 0.5, expect: reproduced}
+        - defaults: {table: by_temperature, where: {metric: ratio, epoch: {above: 1}}, value: mean, held_out: temperature}
         - {id: learns-graph, statement: "At its peak, the uncompressed ratio is well above chance.",
-           paper: assumed, measure: max, minus: {where: {metric: chance_ratio}}, at_least: 0.1}
-        - {id: peaks-early, statement: The ratio peaks in the first half of training.,
-           paper: at an early stage, table: overall, measure: peak_share, held_out: null, at_most: 0.5}
+           paper: assumed, measure: max, minus: {where: {metric: chance_ratio}}, at_least: 0.1, expect: reproduced}
         - {id: settles-lower, statement: The ratio ends below its peak.,
-           paper: stabilises below the peak, measure: drop, at_least: 0.02}
-        - defaults: {table: metrics, value: ratio, measure: drop, held_out: temperature, at_least: 0.02, paper: stabilises below the peak}
-        - {id: settles-lower-shallow, statement: It does so in the shallowest model., where: {net: shallow}}
-        - {id: settles-lower-middle, statement: It does so at the middle depth., where: {net: middle}}
-        - {id: settles-lower-deep, statement: It does so in the deepest model., where: {net: deep}}
+           paper: stabilises below the peak, measure: drop, at_least: 0.02, expect: [reproduced, inconclusive], expect_value: [0, 0.2]}
+        - defaults: {table: metrics, where: {epoch: {above: 1}}, value: ratio, measure: drop, held_out: temperature, at_least: 0.02,
+                     paper: stabilises below the peak}
+        - {id: settles-lower-shallow, statement: It does so in the shallowest model., where: {net: shallow},
+           expect: [reproduced, inconclusive], expect_value: [0.01, 0.19]}
+        - {id: settles-lower-middle, statement: It does so at the middle depth., where: {net: middle},
+           expect: [reproduced, inconclusive], expect_value: [-0.02, 0.25]}
+        - {id: settles-lower-deep, statement: It does so in the deepest model., where: {net: deep},
+           expect: [reproduced, inconclusive], expect_value: [-0.01, 0.24]}
         - {id: settles-lower-reshuffled, statement: It does so at the middle depth when the stories are packed anew each epoch.,
-           paper: not tested, where: {net: reshuffled}}
+           paper: not tested, where: {net: reshuffled}, expect: not_reproduced}
 
   report:
     kind: report
