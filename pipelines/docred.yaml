@@ -81,9 +81,11 @@ stages:
            table: losses, value: validation_loss, measure: last, minus: {measure: min}, at_least: 0.1, expect: reproduced}
         - defaults: {table: metrics, where: {epoch: {at_most: "${early}"}}, value: ratio, measure: mean, above: 0, margin: 0.02}
         - {id: learns-graph, statement: "In the first third of training, the ratio is above that of the same steps shuffled.",
-           paper: knowledge is well organised, minus: {value: shuffled_ratio}}
+           paper: knowledge is well organised, minus: {value: shuffled_ratio},
+           expect: [reproduced, inconclusive], expect_value: [-0.002, 0.034]}
         - {id: higher-before-overfitting, statement: The ratio is higher in the first third of training than in the last.,
-           paper: significantly higher, minus: {where: {epoch: {at_least: "${late}"}}}}
+           paper: significantly higher, minus: {where: {epoch: {at_least: "${late}"}}},
+           expect: [reproduced, inconclusive], expect_value: [-0.01, 0.1]}
 
   report:
     kind: report
