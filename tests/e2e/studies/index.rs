@@ -105,10 +105,13 @@ fn an_empty_store_takes_verdicts_and_reports_from_the_remote() {
 #[test]
 fn a_changed_verdict_or_a_faulty_study_fails_and_hides_no_other() {
     let project = project();
-    project.edit("above: 0,", "above: 0.5,");
+    // With t = 2.447 for 7 seeds, the interval reaches 0.092 to either side, and with 6 it reaches 0.105.
+    project.edit("above: 0,", "above: 0.4,");
     project.waymark("run @").exits(1);
     project.waymark("index @").exits(1).says("claim `gains` is inconclusive, but should be");
-    assert!(project.read("results/index.md").contains("| inconclusive (expected: reproduced) |"));
+    let verdict = "| inconclusive (expected: reproduced); needs about 4 more seeds (7 in all) |";
+    assert!(project.read("results/index.md").contains(verdict));
+    assert!(project.read("results/index.html").contains("; needs about 4 more seeds"));
 
     project.waymark("run other.yaml").exits(0);
     project.edit("kind: report", "kind: repot");
