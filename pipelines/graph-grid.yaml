@@ -45,18 +45,23 @@ stages:
       enforce: ${enforce}
       claims:
         - {id: longer-training, statement: "Over the whole grid, accuracy ends below its peak", paper: degrades, table: overall,
-           value: mean, measure: drop, held_out: half, at_least: 0.05}
+           value: mean, measure: drop, held_out: half, at_least: 0.05, expect: not_reproduced}
         - defaults: {value: mean, measure: drop, held_out: half, below: 0, margin: 0.02, paper: more stable}
         - {id: communities-stable, statement: Accuracy falls less from its peak with few communities than with many,
-           <<: &communities {table: communities, where: {communities: "${k.few}"}, minus: {where: {communities: "${k.many}"}}}}
+           <<: &communities {table: communities, where: {communities: "${k.few}"}, minus: {where: {communities: "${k.many}"}}},
+           expect: [inconclusive, reproduced], expect_value: [-0.052, 0.019]}
         - {id: p-in-stable, statement: It falls less at the highest p_in than at the lowest,
-           <<: &p_in {table: p_in, where: {p_in: "${inside.high}"}, minus: {where: {p_in: "${inside.low}"}}}}
+           <<: &p_in {table: p_in, where: {p_in: "${inside.high}"}, minus: {where: {p_in: "${inside.low}"}}},
+           expect: [not_reproduced, inconclusive], expect_value: [-0.024, 0.006]}
         - {id: p-out-stable, statement: It falls less at the lowest p_out than at the highest,
-           <<: &p_out {table: p_out, where: {p_out: "${between.low}"}, minus: {where: {p_out: "${between.high}"}}}}
+           <<: &p_out {table: p_out, where: {p_out: "${between.low}"}, minus: {where: {p_out: "${between.high}"}}},
+           expect: not_reproduced}
         - defaults: {where: {epoch: "${epochs}"}, value: mean, measure: mean, along: half, above: 0, margin: 0.02, paper: less prone}
-        - {id: communities-accurate, statement: It ends higher with few communities, <<: *communities}
-        - {id: p-in-accurate, statement: It ends higher at the highest p_in, <<: *p_in}
-        - {id: p-out-accurate, statement: It ends higher at the lowest p_out, <<: *p_out}
+        - {id: communities-accurate, statement: It ends higher with few communities, <<: *communities,
+           expect: [inconclusive, reproduced], expect_value: [-0.021, 0.042]}
+        - {id: p-in-accurate, statement: It ends higher at the highest p_in, <<: *p_in, expect: not_reproduced}
+        - {id: p-out-accurate, statement: It ends higher at the lowest p_out, <<: *p_out,
+           expect: [not_reproduced, inconclusive], expect_value: [-0.044, 0.007]}
 
   report:
     kind: report
