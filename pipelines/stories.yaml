@@ -19,6 +19,7 @@ params:
   batches: false                      # Gemini's Batch API, at half the price
   drop_unfaithful: false
   depths: [2, 4, 6]
+  max_seeds: "${12 if provider == 'template' else none}"    # no seed is added where its stories cost money
 
 profiles:
   smoke:
@@ -31,7 +32,6 @@ profiles:
   # reported to be closed to new projects.
   paper:
     graph: {people: 500, communities: 25, p_in: 0.1, p_out: 0.01}
-    max_seeds: null
     stories: 100000
     provider: gemini
     model: gemini-3.5-flash-lite
