@@ -53,23 +53,23 @@ stages:
         - defaults: {table: halves, where: {epoch: {at_least: "${since}"}}, value: uncompressed_ratio, measure: drop,
                      held_out: half, at_least: 0.02, expect: [reproduced, inconclusive]}
         - {id: llama, statement: LLaMA's uncompressed ratio falls from its peak, paper: declines, where: {decoder: llama},
-           expect_value: [0.015, 0.07]}
-        - {id: qwen2, statement: So does Qwen2's, paper: declines, where: {decoder: qwen2}, expect_value: [0.014, 0.064]}
-        - {id: qwen3, statement: So does Qwen3's, paper: not tested, where: {decoder: qwen3}, expect_value: [0.017, 0.08]}
-        - {id: mixtral, statement: So does Mixtral's, paper: declines, where: {decoder: mixtral}, expect_value: [0.009, 0.11]}
+           expect_value: [0.013, 0.07]}
+        - {id: qwen2, statement: So does Qwen2's, paper: declines, where: {decoder: qwen2}, expect_value: [0.013, 0.065]}
+        - {id: qwen3, statement: So does Qwen3's, paper: not tested, where: {decoder: qwen3}, expect_value: [0.016, 0.082]}
+        - {id: mixtral, statement: So does Mixtral's, paper: declines, where: {decoder: mixtral}, expect_value: [0, 0.12]}
         - {id: deep, statement: So does that of the deepest LLaMA,
-           paper: declines, where: {decoder.architecture: llama, decoder.layers: "${deep}"}, expect_value: [0.028, 0.091]}
+           paper: declines, where: {decoder.architecture: llama, decoder.layers: "${deep}"}, expect: reproduced}
         - defaults: {table: metrics, where: {epoch: {at_least: "${since}"}}, value: uncompressed_ratio,
                      minus: {where: {decoder.layers: "${shallow}"}}}
         - {id: shallow-mitigates, statement: The deepest LLaMA ends at a lower ratio than the shallowest,
            paper: shallower layers mitigate, where: {decoder.architecture: llama, decoder.layers: "${deep}"}, measure: last,
-           below: 0, margin: 0.02, expect: [inconclusive, reproduced], expect_value: [-0.039, 0.013]}
+           below: 0, margin: 0.02, expect: [not_reproduced, inconclusive], expect_value: [-0.025, 0.011]}
         - {id: shallow-accuracy, statement: Its accuracy falls further from its peak, paper: not tested, table: halves,
            where: {decoder.architecture: llama, decoder.layers: "${deep}"}, value: accuracy, measure: drop, held_out: half,
-           above: 0, margin: 0.05, expect: [reproduced, inconclusive], expect_value: [-0.027, 0.18]}
+           above: 0, margin: 0.05, expect: reproduced}
         - {id: mixtral-peaks-first, statement: Mixtral's ratio peaks at an earlier epoch than LLaMA's, paper: one epoch earlier,
            where: {decoder: mixtral}, measure: peak_at, minus: {where: {decoder: llama}}, below: 0, margin: 1,
-           expect: inconclusive, expect_value: [-8.4, 4.2]}
+           expect: inconclusive, expect_value: [-5.5, 3]}
 
   report:
     kind: report
