@@ -129,6 +129,11 @@ impl ClaimRow {
         self.verdict.clone() + &effect.unwrap_or_default()
     }
 
+    /// As in `; needs about 4 more seeds (7 in all)`. Empty unless more data would decide the claim.
+    pub fn need_text(&self) -> String {
+        self.need.as_ref().map(|need| format!("; needs {need}")).unwrap_or_default()
+    }
+
     /// The verdict. None if the claim is not judged.
     pub fn judged(&self) -> Option<Verdict> {
         Verdict::ALL.into_iter().find(|verdict| verdict.name() == self.verdict)
@@ -194,8 +199,7 @@ pub fn summary(claims: &[ClaimRow]) -> Vec<String> {
         }
         line += &format!("  test: {}", claim.test);
         line.extend(claim.effect.iter().map(|effect| format!("; effect {effect}")));
-        line.extend(claim.need.iter().map(|need| format!("; needs {need}")));
-        line
+        line + &claim.need_text()
     });
     let counts =
         many.then(|| format!("{}: {}", count(claims.len(), "claim"), count_verdicts(claims)));

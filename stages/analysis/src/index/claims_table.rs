@@ -27,11 +27,6 @@ fn cells(claims: &[ClaimRow]) -> ([String; 5], impl Iterator<Item = (&ClaimRow, 
     (["Claim", "Paper", "Test", &ours, "Verdict"].map(String::from), rows)
 }
 
-/// What would decide an inconclusive claim, to follow its verdict.
-fn need(claim: &ClaimRow) -> String {
-    each(&claim.need, |need| format!("; needs {need}"))
-}
-
 pub fn markdown(claims: &[ClaimRow]) -> String {
     let (header, rows) = cells(claims);
     let rows = each(rows, |(claim, [statement, paper, test, ours])| {
@@ -43,7 +38,7 @@ pub fn markdown(claims: &[ClaimRow]) -> String {
             paper,
             test,
             ours,
-            format!("{bold}{}{bold}{expected}{}", claim.verdict_text(), need(claim)),
+            format!("{bold}{}{bold}{expected}{}", claim.verdict_text(), claim.need_text()),
         ])
     });
     format!("{}|---|---|---|---|---|\n{rows}", row(header))
@@ -54,7 +49,8 @@ pub fn html(claims: &[ClaimRow]) -> String {
     let rows = rows.map(|(claim, cells)| {
         let classes = ["long", "words", "words", ""];
         let badge = tag("span", &format!("badge {}", claim.style().0), &claim.verdict_text());
-        let verdict = badge + &need(claim) + &each(claim.unexpected(), |text| alert("p", &text));
+        let verdict =
+            badge + &claim.need_text() + &each(claim.unexpected(), |text| alert("p", &text));
         each(classes.iter().zip(&cells), |(class, cell)| tag("td", class, cell))
             + &wrap("td", "words", &verdict)
     });
