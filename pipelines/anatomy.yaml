@@ -6,6 +6,7 @@ include: fragments/sbm-paths.yaml
 replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
+  max_seeds: 36
   probed: [7, 20, 40]                 # the epochs whose next-node distribution is sampled
   per_node: 32
   since: 7                            # trends start here, where the paper's accuracy peaks

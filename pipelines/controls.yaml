@@ -5,6 +5,7 @@ include: fragments/sbm-paths.yaml
 replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
+  max_seeds: 36
   unpacked_batch: 100                 # samples, which hold about as many tokens as `batch` blocks
 
 profiles:

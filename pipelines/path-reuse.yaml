@@ -6,7 +6,7 @@ replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
   seeds: [0, 1, 2]
-  max_seeds: 6
+  max_seeds: 36
   max_nodes: 6
   sample: 10000                       # subgraphs, so that each seed's graph gives as much data
   large: {name: large, share: 0.2, epochs: 12, keep: 1}

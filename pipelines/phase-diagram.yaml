@@ -6,7 +6,7 @@ include: fragments/path-task.yaml
 replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
-  max_seeds: 12
+  max_seeds: 36
   nodes: 100
   structures:                         # of about equal degree
     - {name: few, communities: 3, p_in: 0.17, p_out: 0.012}

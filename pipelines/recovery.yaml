@@ -5,7 +5,7 @@ include: fragments/sbm-paths.yaml
 replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
-  max_seeds: 6                        # a seed takes ten runs of fine-tuning
+  max_seeds: 36
   early: 8                            # the pretraining epochs that fine-tuning starts from
   late: 40
   starts: ["${early}", "${late}"]
