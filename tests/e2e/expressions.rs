@@ -84,9 +84,7 @@ fn a_sweep_may_leave_combinations_out() {
     assert_eq!(ran[..3], ["a[lr=1,size=small]", "a[lr=2,size=small]", "a[lr=3,size=large]"]);
     assert_eq!(ran[6..], ["large[lr=3,size=large]", "all[size=large]", "all[size=small]"]);
     assert_eq!(project.read("results/demo/large/lr=3/size=large/w"), "2\n");
-    let mean = |size: &str| {
-        project.waymark(&format!("show @ all[size={size}]/summary.parquet --json")).rows()[0]["mean"].clone()
-    };
+    let mean = |size: &str| project.table(&format!("all[size={size}]/summary"))[0]["mean"].clone();
     assert_eq!([mean("small"), mean("large")], [json!(11.5), json!(23.0)]);
 
     project.edit("{size: large, lr: 2}", "{size: {width: 2}, lr: 2}, {lr: 1}");

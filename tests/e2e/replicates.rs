@@ -64,7 +64,7 @@ pub fn seeds_go_only_to_undecided_claims_and_a_repeat_runs_nothing() {
         12
     );
 
-    let claims = project.waymark("show @ claims/claims.parquet --json").exits(0).rows();
+    let claims = project.table("claims/claims");
     let found: Vec<_> =
         claims.iter().map(|row| (row["verdict"].clone(), row["n"].clone())).collect();
     let expected = [("reproduced", 3), ("reproduced", faint), ("inconclusive", 12)];

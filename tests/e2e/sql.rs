@@ -21,7 +21,7 @@ fn study(query: &str, more: Value) -> Project {
 
 fn result(project: &Project) -> Vec<Value> {
     project.ran("");
-    project.waymark("show @ q/table.parquet --json").exits(0).rows()
+    project.table("q/table")
 }
 
 #[test]

@@ -29,14 +29,11 @@ fn axes_flow_downstream_and_a_gathered_table_gains_their_columns() {
         (ran.len(), &*ran[0], &*ran[5], &*ran[6]),
         (7, "graph[seed=0]", "groups[seed=2]", "all")
     );
-    let rows = project.waymark("show @ all/all.parquet --json").exits(0).rows();
+    let rows = project.table("all/all");
     assert_eq!(rows.len(), 3);
     for (seed, mut row) in rows.into_iter().enumerate() {
         assert_eq!(row.as_object_mut().unwrap().shift_remove("seed"), Some(json!(seed)));
-        assert_eq!(
-            vec![row],
-            project.waymark(&format!("show @ groups[seed={seed}]/summary.parquet --json")).rows()
-        );
+        assert_eq!(vec![row], project.table(&format!("groups[seed={seed}]/summary")));
     }
     assert!(project.path("results/demo/groups/seed=1/summary.parquet").is_file());
     project.waymark("show @ groups[seed=0]/summary.parquet").exits(0).says("modularity");
@@ -94,7 +91,7 @@ stages:
 "#,
     );
     assert_eq!(project.ran(""), ["graph[size=n:6+p:0.5]", "graph[size=small]", "all"]);
-    let small = &project.waymark("show @ all/t.parquet --json").rows()[1];
+    let small = &project.table("all/t")[1];
     assert_eq!(
         [&small["size"], &small["size.n"], &small["edges"]],
         [&json!("small"), &json!(4), &json!(12)]

@@ -163,11 +163,7 @@ impl Plan {
     }
 
     /// The jobs that `targets` or `also` name, with all that they read. No targets means every job.
-    pub(crate) fn needed(
-        &self,
-        targets: &[String],
-        also: &[String],
-    ) -> Result<Vec<JobId>, UsageError> {
+    pub fn needed(&self, targets: &[String], also: &[String]) -> Result<Vec<JobId>, UsageError> {
         if targets.is_empty() {
             return Ok((0..self.jobs.len()).collect());
         }

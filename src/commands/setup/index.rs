@@ -29,7 +29,7 @@ pub struct Index {
     /// In this Markdown file, rewrite the tables from `<!-- claims: STUDY -->` to `<!-- end -->`
     #[arg(long, value_name = "DOC", value_hint = ValueHint::FilePath)]
     update: Option<PathBuf>,
-    /// The flags that `waymark run` was given, such as --store, --profile and --set
+    /// The flags that `waymark run` was given, such as --store, --profile, --set and stages
     #[arg(last = true, value_name = "RUN FLAGS")]
     flags: Vec<String>,
 }
@@ -84,13 +84,15 @@ impl Index {
 /// Fills in `study` from the stored results of `work`.
 fn read_store(study: &mut StudyStatus, work: &Work, registry: &'static Registry) -> Result<()> {
     let (plan, store) = work.study.open(registry)?;
-    (study.name, study.jobs) = (plan.manifest.study.clone(), plan.jobs.len());
-    let states = CacheStatus::take(&plan, &store, &[])?.states;
+    study.name.clone_from(&plan.manifest.study);
+    let (options, states) = (work.options(), CacheStatus::take(&plan, &store, &[])?.states);
+    let needed = plan.needed(&options.targets, &options.force)?;
+    study.jobs = needed.len();
+    study.stale = needed.iter().filter(|job| states[**job].record().is_none()).count();
     for (id, job) in plan.jobs.iter().enumerate() {
         let stage = plan.stage_of(id);
         let judges = stage.kind.outputs.iter().any(|output| output.path == CLAIMS);
         let Some(record) = states[id].record() else {
-            study.stale += 1;
             study.stale_claims |= judges;
             continue;
         };

@@ -71,6 +71,17 @@ fn only_the_tables_of_studies_that_are_up_to_date_are_rewritten() {
 }
 
 #[test]
+fn only_the_jobs_of_the_stages_that_were_run_are_counted() {
+    let project = project();
+    project.ran("data");
+    project.waymark("index @ -- claims").exits(0).says("1 of 2 jobs still to run");
+    project.ran("claims");
+    project.waymark("index @ -- claims").exits(0).says("up to date  1 reproduced");
+    project.waymark("index @").exits(0).says("1 of 3 jobs still to run");
+    project.waymark("index @ -- claim").exits(1).says("`claim`");
+}
+
+#[test]
 fn no_table_is_written_from_another_profile_or_value() {
     let project = project();
     project.ran("--store kept");
