@@ -13,7 +13,7 @@ params:
 
 profiles:
   smoke: {probed: [1, 2], per_node: 4, since: 1}
-  paper: {probed: [1, 7, 49]}
+  paper: {max_seeds: 12, probed: [1, 7, 49]}
 
 stages:
   # graph -> paths -> split -> tokenizer -> train -> generate -> score come from the fragment.

@@ -9,7 +9,7 @@ params:
   unpacked_batch: 100                 # samples, which hold about as many tokens as `batch` blocks
 
 profiles:
-  paper: {unpacked_batch: 26000}
+  paper: {max_seeds: 12, unpacked_batch: 26000}
 
 stages:
   split:

@@ -11,9 +11,10 @@ include:
   - fragments/planted-facts.yaml
   - fragments/reuse-detection.yaml
 
-replicates: {axis: seed, at_most: 6}
+replicates: {axis: seed, at_most: "${max_seeds}"}
 
 params:
+  max_seeds: 36                       # of the path models, which path-reuse.yaml trains too
   judge: true                         # whether claims get verdicts
   enforce: true                       # whether a changed verdict fails the run
   # Detectors learn on `retrieved`, and are then tried on this. No prompt is built from a gold answer.
@@ -25,7 +26,7 @@ params:
 
 profiles:
   smoke: {judge: false, retrieved_questions: 12, transfer_questions: 4}
-  paper: {enforce: false, transfer_questions: 900, settings: ["${retrieved}", "${transfer}"], detected: "${settings}"}
+  paper: {max_seeds: 6, enforce: false, transfer_questions: 900, settings: ["${retrieved}", "${transfer}"], detected: "${settings}"}
 
 stages:
   report:

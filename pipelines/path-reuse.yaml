@@ -35,6 +35,7 @@ profiles:
     judge: false
   ci: {max_seeds: null}
   paper:                              # its text gives no number of epochs: these are untried
+    max_seeds: 6
     max_nodes: 8
     sample: null                      # all of them
     large: {name: large, share: 0.2, epochs: 49, keep: 1}

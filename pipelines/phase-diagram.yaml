@@ -34,6 +34,7 @@ params:
 profiles:
   smoke: {seeds: [0], nodes: 40, sample: 200, size: {small: 8, medium: 12, large: 16}, judge: false}
   paper:
+    max_seeds: 12
     nodes: 1000
     structures:
       - {name: few, communities: 10, p_in: 0.1, p_out: 0.012}

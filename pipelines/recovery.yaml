@@ -28,6 +28,7 @@ profiles:
     sft: {epochs: 2, batch: 64, lr: 1e-3}
     ppo: {epochs: 1, batch: 256, minibatch: 64, lr: 3e-4}
   paper:                              # it gives no settings of SFT or PPO: these are untried
+    max_seeds: 6
     communities: 10
     p_out: 0.01
     train_ratio: 0.5
