@@ -102,7 +102,7 @@ stages:
   sft_hops: &hops
     kind: table.sql
     inputs: {scores: sft_score/scores.parquet}
-    with: {query: "select hops, (md5_number(prompt) % 2)::int as half, epoch, avg(correct::int) as accuracy from scores group by all order by all"}
+    with: {query: "select hops, epoch, avg(correct::int) as accuracy from scores group by all order by all"}
   ppo_generate: {<<: *generate, inputs: {model: ppo, prompts: tuning/test.parquet}}
   ppo_score: {<<: *score, inputs: {graph: graph, generations: ppo_generate}}
   ppo_hops: {<<: *hops, inputs: {scores: ppo_score/scores.parquet}}
@@ -141,11 +141,13 @@ stages:
         - {id: ppo-beats-sft-overlap, statement: It does so on paths from pretraining too, paper: PPO is higher, where: {overlap: full}, minus: *unpacked,
            expect: not_reproduced}
         - {id: ppo-beats-packed, statement: "On new paths, PPO gains more than SFT under fixed packing",
-           paper: about 0.1, minus: {table: sft, where: {feed: packed}}, expect: [inconclusive, reproduced], expect_value: [-0.03, 0.11]}
+           paper: about 0.1, minus: {table: sft, where: {feed: packed}}, expect: [reproduced, inconclusive], expect_value: [-0.01, 0.11]}
+        # A graph may have as few as five test paths of a length, too few to choose a checkpoint on. So these take the last.
+        - defaults: {table: ppo_hops, where: {start: "${late}", overlap: none}, value: accuracy, measure: change, above: 0, margin: 0.05}
         - {for_each: {hops: "${lengths}"}, id: "ppo-hops-${hops}", statement: "PPO raises accuracy on paths of ${hops} hops",
-           paper: rises, table: ppo_hops, where: {hops: "${hops}"}}
+           paper: rises, where: {hops: "${hops}"}, expect: reproduced}
         - {for_each: {hops: "${lengths}"}, id: "ppo-beats-sft-hops-${hops}", statement: "PPO gains more than unpacked SFT on paths of ${hops} hops",
-           paper: PPO is higher, table: ppo_hops, where: {hops: "${hops}"}, minus: {table: sft_hops, where: {feed: unpacked}},
+           paper: PPO is higher, where: {hops: "${hops}"}, minus: {table: sft_hops, where: {feed: unpacked}},
            expect: [not_reproduced, inconclusive], expect_value: [-0.26, 0.04]}
         - defaults: {table: ppo_all, where: {start: "${late}", overlap: none}, paper: not tested, expect: reproduced}
         - {id: ppo-length, statement: "After PPO, paths are on average no shorter than the shortest", value: length_ratio, measure: last, at_least: 1}
