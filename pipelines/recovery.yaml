@@ -148,7 +148,7 @@ stages:
            paper: rises, where: {hops: "${hops}"}, expect: reproduced}
         - {for_each: {hops: "${lengths}"}, id: "ppo-beats-sft-hops-${hops}", statement: "PPO gains more than unpacked SFT on paths of ${hops} hops",
            paper: PPO is higher, where: {hops: "${hops}"}, minus: {table: sft_hops, where: {feed: unpacked}},
-           expect: [not_reproduced, inconclusive], expect_value: [-0.26, 0.04]}
+           expect: [not_reproduced, inconclusive], expect_value: [-0.16, 0.03]}
         - defaults: {table: ppo_all, where: {start: "${late}", overlap: none}, paper: not tested, expect: reproduced}
         - {id: ppo-length, statement: "After PPO, paths are on average no shorter than the shortest", value: length_ratio, measure: last, at_least: 1}
         - {id: ppo-shortest, statement: PPO raises the share of paths that are correct and as short as can be,
