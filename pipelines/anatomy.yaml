@@ -61,16 +61,15 @@ stages:
       judge: ${judge}
       enforce: ${enforce}
       claims:
-        - defaults: {table: anatomy, value: over_chance, measure: last, margin: 0.05, expect: [inconclusive, not_reproduced]}
+        - defaults: {table: anatomy, value: over_chance, measure: last, margin: 0.05, expect: [not_reproduced, inconclusive]}
         - {id: three-hops, statement: More false edges span three hops than two, paper: three is the most frequent,
            where: {measure: hops_3}, value: observed, minus: {where: {measure: hops_2}}, above: 0, expect: reproduced}
         - {id: three-hops-chance, statement: False edges span three hops more often than random non-edges do,
-           paper: no chance level given, where: {measure: hops_3}, above: 0,
-           expect: [not_reproduced, inconclusive], expect_value: [-0.11, 0.01]}
+           paper: no chance level given, where: {measure: hops_3}, above: 0, expect_value: [-0.11, 0.01]}
         # The three trends start at `since`, as a model may make no false edge before it has learnt
         # to walk. That start was chosen after a first run.
         - {id: three-hops-grow, statement: The share that span three hops grows with training, paper: grows,
-           where: {measure: hops_3, epoch: {at_least: "${since}"}}, value: observed, measure: change, above: 0, expect_value: [-0.12, 0.04]}
+           where: {measure: hops_3, epoch: {at_least: "${since}"}}, value: observed, measure: change, above: 0, expect_value: [-0.1, 0.02]}
         - {id: target-degree, statement: False edges end at nodes of higher out-degree than chance, paper: z = 0.025,
            where: {measure: target_degree}, above: 0, margin: null, expect: [reproduced, inconclusive], expect_value: [-0.03, 0.19]}
         - {id: target-degree-rises, statement: The out-degree of the node jumped to rises with training, paper: -0.06 to 0.025,
@@ -84,11 +83,11 @@ stages:
         - {id: bypasses, statement: False edges bypass a bridge more often than chance, paper: argued,
            where: {measure: bypasses_bridge}, above: 0, expect: not_reproduced}
         - {id: reversed-edges, statement: False edges are true edges turned round more often than chance,
-           paper: argued, where: {measure: reversed}, above: 0, expect: [not_reproduced, inconclusive], expect_value: [-0.016, 0.051]}
+           paper: argued, where: {measure: reversed}, above: 0, expect_value: [-0.016, 0.051]}
         - {id: degree-bias, statement: Queries that end at a node of low in-degree fail more often than like queries, paper: argued,
-           table: bias, where: {group: low_degree_target}, below: 0, expect_value: [-0.04, 0.09]}
+           table: bias, where: {group: low_degree_target}, below: 0, expect_value: [-0.006, 0.055]}
         - {id: degree-bias-source, statement: Queries that start at a node of low out-degree fail more often than like queries,
-           paper: argued, table: bias, where: {group: low_degree_source}, below: 0, expect_value: [-0.016, 0.065]}
+           paper: argued, table: bias, where: {group: low_degree_source}, below: 0, expect: not_reproduced}
         - defaults: {table: mixture, measure: last, expect: not_reproduced}
         - {id: multi-hop, statement: Higher powers of the walk hold at least 1% of the next-node distribution,
            paper: assumed, value: multi_hop, at_least: 0.01, expect: reproduced}
