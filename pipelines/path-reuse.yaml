@@ -134,7 +134,7 @@ stages:
         - defaults: {table: metrics, where: {ratio: large, packing: "${packing}"}, expect: reproduced}
         - {id: learns, statement: "With much data, the model learns to find paths within the context",
            paper: eventually learns, value: local, measure: last, at_least: 0.9,
-           expect: [inconclusive, not_reproduced], expect_value: [0.81, 0.94]}
+           expect: [not_reproduced, inconclusive], expect_value: [0.82, 0.92]}
         - {id: exist-first, statement: Exist accuracy reaches 0.8 at an earlier epoch than Local does, paper: earlier, value: exist,
            measure: rises_to, level: 0.8, minus: {value: local}, below: 0}
         - {id: global-first, statement: "At the first checkpoint, Global accuracy is above Local", paper: earlier, value: global,
