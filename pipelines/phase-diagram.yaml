@@ -69,7 +69,7 @@ stages:
                      value: accuracy, measure: drop, held_out: half}
         - {id: corpus, statement: Accuracy falls further with a fifth of the training paths, paper: not tested,
            where: {train_ratio: "${share.small}", width: "${size.large}"}, minus: {where: {train_ratio: "${share.large}"}}, above: 0, margin: 0.05,
-           expect: [reproduced, inconclusive], expect_value: [-0.05, 0.53]}
+           expect: reproduced}
         - {id: model, statement: It falls further in a model of twice the width, paper: not tested,
            where: {width: "${size.large}"}, minus: {where: {width: "${size.small}"}}, above: 0, margin: 0.05, expect: reproduced}
         - {id: communities, statement: "With as many training paths, it falls further with many communities than with few",
@@ -77,13 +77,13 @@ stages:
            expect: [not_reproduced, inconclusive], expect_value: [-0.05, 0.06]}
         - {id: proportion, statement: It falls as far when paths and parameters grow in proportion, paper: not tested,
            minus: {where: {train_ratio: "${share.small}", width: "${size.small}"}}, near: 0, within: 0.05,
-           expect: [inconclusive, not_reproduced], expect_value: [0.01, 0.15]}
+           expect: [inconclusive, not_reproduced], expect_value: [0.025, 0.099]}
         - {id: few-holds, statement: "With the paths a parameter of the paper's graphs of 10 communities, it holds although there are many",
            paper: 0.002 and 0.015, where: {structure: many, train_ratio: "${share.large}", width: "${size.small}"}, at_most: 0.05,
            expect: reproduced}
         - {id: many-falls, statement: "With the paths a parameter of its graphs of 100 communities, it falls although there are few",
            paper: 0.108 and 0.139, where: {train_ratio: "${share.large}", width: "${size.large}"}, at_least: 0.05,
-           expect: [inconclusive, reproduced], expect_value: [0.037, 0.112]}
+           expect: [reproduced, inconclusive], expect_value: [0.049, 0.099]}
         - {id: reshuffled, statement: "There, it holds when the blocks are cut anew each epoch", paper: not tested,
            where: {packing: reshuffled, train_ratio: "${share.large}", width: "${size.large}"}, at_most: 0.02, expect: reproduced}
         - {id: reshuffled-corner, statement: It then holds even with the fewest paths and the widest model, paper: not tested,
