@@ -126,8 +126,8 @@ fn the_gains_of_fine_tuning_reproduce_themselves_on_the_lengths_that_the_graph_h
         ("ppo", halved(overall(0.3))),
         ("ppo_all", overall(0.3)),
         ("sft", halved([sft, unknown(6, "packed")].concat())),
-        ("ppo_hops", halved(curves(0.3, &lengths))),
-        ("sft_hops", halved(curves(0.2, &lengths))),
+        ("ppo_hops", curves(0.3, &lengths)),
+        ("sft_hops", curves(0.2, &lengths)),
     ];
     let mut late = halved(curves(0.3, &BTreeSet::from([0])));
     late.retain(|row| row["overlap"] == "none");
