@@ -40,7 +40,7 @@ stages:
         - {id: unpacked, statement: It falls when samples are not packed,
            paper: not tested, where: {control: unpacked}, expect: not_reproduced}
         - {id: answer-loss, statement: It falls under fixed packing with the loss on the answer alone,
-           paper: not tested, where: {control: answer-loss}, expect: [inconclusive, not_reproduced], expect_value: [0.07, 0.18]}
+           paper: not tested, where: {control: answer-loss}, expect: [not_reproduced, inconclusive], expect_value: [0.102, 0.156]}
         - {id: by-pair, statement: It falls under fixed packing when no test pair occurs in training,
            paper: not tested, where: {control: by-pair}, expect: reproduced}
 
