@@ -5,6 +5,7 @@
 //! and its `#[schemars(range(..))]` attributes are enforced by `waymark check`.
 
 mod columns;
+mod files;
 mod job;
 mod params;
 mod ports;
@@ -16,6 +17,7 @@ mod suggest;
 use std::path::Path;
 
 pub use columns::Column;
+pub use files::{write_atomically, write_via};
 pub use job::{EarlierRun, Event, Job, JobSpec, Message, Progress};
 pub use params::{ParamError, Step, parse};
 pub use ports::{ANY, Output, Port, TABLE, Wire, Wiring};

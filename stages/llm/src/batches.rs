@@ -4,16 +4,15 @@
 //! under a random name that the server also gets, and stays there until its replies are stored.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tempfile::Builder;
+use waymark_kind::write_atomically;
 
 use crate::api::items;
 use crate::client::{Attempt, Client};
@@ -125,17 +124,7 @@ impl Journal {
     }
 
     fn write(&self, batch: &Batch) -> Result<()> {
-        let write = || {
-            // The store may be shared with other users.
-            let mut file = Builder::new()
-                .permissions(Permissions::from_mode(0o666))
-                .tempfile_in(&self.folder)?;
-            file.write_all(&serde_json::to_vec(batch)?)?;
-            file.as_file().sync_all()?;
-            file.persist(&batch.path)?;
-            File::open(&self.folder)?.sync_all()
-        };
-        write().with_context(|| format!("cannot write {}", batch.path.display()))
+        write_atomically(&batch.path, |file| Ok(file.write_all(&serde_json::to_vec(batch)?)?))
     }
 }
 

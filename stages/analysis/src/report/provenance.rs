@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use waymark_kind::{JobInfo, StageInfo, StudyInfo};
+use waymark_kind::{JobInfo, StageInfo, StudyInfo, write_via};
 
 use super::document::{Block, Grid, HTML, MARKDOWN, Slot};
 use super::{dag, html, markdown, undecided};
@@ -21,6 +22,10 @@ const MARKDOWN_ROWS: usize = 6;
 
 /// Fills the slots of the report in `folder`, and writes the uncut record beside it.
 pub fn present(folder: &Path, study: &StudyInfo) -> Result<()> {
+    // The files may be read-only, or linked to the store, so they are replaced and not edited.
+    let replace = |path: &Path, text: &str| {
+        write_via(folder, path, false, |file| Ok(file.write_all(text.as_bytes())?))
+    };
     let fill = |file: &str, write: fn(&[Block]) -> String, most: usize| {
         let path = folder.join(file);
         let page =
@@ -32,13 +37,6 @@ pub fn present(folder: &Path, study: &StudyInfo) -> Result<()> {
     fill(HTML, html::blocks, HTML_ROWS)?;
     fill(MARKDOWN, markdown::blocks, MARKDOWN_ROWS)?;
     replace(&folder.join(RECORD), &(serde_json::to_string_pretty(study)? + "\n"))
-}
-
-/// Writes by renaming, so that a file that is read-only, or linked to the store, is not touched.
-fn replace(path: &Path, text: &str) -> Result<()> {
-    let draft = path.with_extension("draft");
-    let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, path));
-    written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn jobs(study: &StudyInfo) -> impl Iterator<Item = &JobInfo> + Clone {

@@ -1,13 +1,14 @@
 //! A model's repository: its address, its cache folder and the commits of its branches.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
+use waymark_kind::write_atomically;
 
 /// Whether `revision` is a whole commit id, which cannot move.
 pub fn is_commit(revision: &str) -> bool {
@@ -99,13 +100,9 @@ impl Repo {
         {
             let path = self.folder.join("refs").join(branch);
             let folder = path.parent().unwrap_or(&self.folder);
-            // Best effort, as the cache may be read-only. Other users may share it.
-            let _ = fs::create_dir_all(folder).and_then(|()| {
-                let mode = Permissions::from_mode(0o666);
-                let file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-                fs::write(&file, commit)?;
-                Ok(file.persist(&path)?)
-            });
+            // Best effort, as the cache may be read-only.
+            let _ = fs::create_dir_all(folder);
+            let _ = write_atomically(&path, |file| Ok(file.write_all(commit.as_bytes())?));
         }
     }
 }
