@@ -3,9 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-/// A run with nothing to do is mostly small allocations and the page faults that they cause.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use waymark_allocator as _;
 
 fn main() -> ExitCode {
     let code = waymark::main(waymark::registry());

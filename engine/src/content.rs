@@ -22,8 +22,10 @@ impl Digest {
     /// Calls `with` on its hexadecimal form. This is several times as fast as BLAKE3's own, and a
     /// run with nothing to do spells ten digests a job.
     fn spelt<T>(&self, with: impl FnOnce(&str) -> T) -> T {
-        let digits =
-            self.0.map(|byte| [byte >> 4, byte & 15].map(|own| b"0123456789abcdef"[own as usize]));
+        let (mut digits, hex) = ([[0; 2]; 32], b"0123456789abcdef");
+        for (pair, byte) in digits.iter_mut().zip(&self.0) {
+            *pair = [hex[usize::from(byte >> 4)], hex[usize::from(byte & 15)]];
+        }
         with(str::from_utf8(digits.as_flattened()).expect("digits are ASCII"))
     }
 }

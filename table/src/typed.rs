@@ -139,6 +139,13 @@ fn number(text: &str, point: char, thousands: char) -> Option<Cell> {
     if let (Ok(value), true) = (text.parse(), text.starts_with(|c| ('1'..='9').contains(&c))) {
         return Some(Cell::Int(value));
     }
+    // The commonest case, which needs no copy.
+    if let (Some((whole, _)), '.') = (text.split_once('.'), point)
+        && !(whole.len() > 1 && whole.starts_with('0'))
+        && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+    {
+        return text.parse().ok().map(Cell::Float);
+    }
     let (sign, digits) = match text.strip_prefix(['-', '−']) {
         Some(rest) => ("-", rest),
         None => ("", text.strip_prefix('+').unwrap_or(text)),

@@ -19,6 +19,7 @@ pub use report::escape;
 pub use report::html::STYLE;
 
 /// Adds the kinds `table.*`, `stats.*`, `detector.*`, `claims` and `report` to `registry`.
+#[inline]
 pub fn register(registry: &mut waymark_kind::Registry) {
     registry
         .add::<summary::Summary>()

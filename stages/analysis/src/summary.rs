@@ -15,7 +15,7 @@ use crate::inference::output::{self, BY};
 use crate::params::{List, default_confidence};
 use crate::source::{NEXT, Source};
 use crate::stats::Sample;
-use crate::tables::{finite, pick, positions};
+use crate::tables::{finite, key_of, positions};
 
 const COLUMNS: &[(&str, &str)] = columns![
     BY,
@@ -88,7 +88,11 @@ impl Run for Summary {
                     rows: 0,
                     samples: vec![Sample::default(); values.len()],
                 };
-                let group = groups.entry(pick(row.cells, &by)).or_insert_with(empty);
+                let key = key_of(row.cells, &by);
+                let group = match groups.get_mut(&*key) {
+                    Some(group) => group,
+                    None => groups.entry(key.into_owned()).or_insert_with(empty),
+                };
                 group.rows += 1;
                 for (sample, &column) in group.samples.iter_mut().zip(&values) {
                     finite(&row.cells[column], row.part, column)?

@@ -1,5 +1,6 @@
 //! Finding, reading and writing the tables that a stage names.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
@@ -57,6 +58,15 @@ pub fn positions(table: &Table, names: &[String]) -> Result<Vec<usize>> {
 /// The cells of `row` at `positions`.
 pub fn pick(row: &[Cell], positions: &[usize]) -> Vec<Cell> {
     positions.iter().map(|&position| row[position].clone()).collect()
+}
+
+/// Like [`pick`], for a look-up in every row of a large table: it copies only several cells.
+pub fn key_of<'a>(row: &'a [Cell], positions: &[usize]) -> Cow<'a, [Cell]> {
+    match *positions {
+        [] => Cow::Borrowed(&[]),
+        [only] => Cow::Borrowed(&row[only..=only]),
+        _ => pick(row, positions).into(),
+    }
 }
 
 /// A value that is not a number, in a column that is used as numbers.

@@ -16,6 +16,7 @@ pub use fetch::Fetch;
 pub use gsm8k::Gsm8k;
 
 /// Adds the `data.*` kinds.
+#[inline]
 pub fn register(registry: &mut waymark_kind::Registry) {
     registry.add::<Fetch>().add::<Corpus>().add::<Docred>().add::<Gsm8k>().add::<Apps>();
 }

@@ -18,6 +18,7 @@ pub use folder::{GRAPH, GRAPH_OUTPUTS};
 pub use graph::{Edge, Graph};
 
 /// Adds this crate's kinds.
+#[inline]
 pub fn register(registry: &mut waymark_kind::Registry) {
     registry
         .add::<generate::Sbm>()

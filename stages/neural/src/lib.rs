@@ -64,6 +64,7 @@ pub type FullPpo = Extended<Extended<Ppo, Rewards>, Optimisation>;
 pub type FullGenerate = Extended<Generate, Interventions>;
 
 /// Adds this crate's kinds.
+#[inline]
 pub fn register(registry: &mut Registry) {
     registry
         .add::<TrainTokenizer>()

@@ -16,6 +16,7 @@ pub use read::{Cwq, Load, MetaQa, Wtq};
 pub use score::Score;
 
 /// Adds the `qa.*` kinds.
+#[inline]
 pub fn register(registry: &mut waymark_kind::Registry) {
     registry.add::<MetaQa>().add::<Cwq>().add::<Wtq>().add::<Load>();
     registry.add::<Context>().add::<Score>().add::<Features>();

@@ -11,7 +11,7 @@ use super::reduce::Reading;
 use super::spec::{Plot, Shape};
 use crate::format::label;
 use crate::source::{NEXT, Row, Source};
-use crate::tables::{finite, pick, positions};
+use crate::tables::{finite, key_of, positions};
 
 pub const MAX_CATEGORIES: usize = 300;
 const MAX_PANELS: usize = 24;
@@ -34,8 +34,9 @@ impl Ranks {
 
     /// Adds the values in `row`, and gives their position in order of appearance.
     fn add(&mut self, row: &[Cell]) -> usize {
-        let next = self.ranks.len();
-        *self.ranks.entry(pick(row, &self.columns)).or_insert(next)
+        let (key, next) = (key_of(row, &self.columns), self.ranks.len());
+        let known = self.ranks.get(&*key).copied();
+        known.unwrap_or_else(|| *self.ranks.entry(key.into_owned()).or_insert(next))
     }
 
     /// Text keeps the order of the table, as `small`, `medium`, `large` should; anything else is
@@ -52,7 +53,7 @@ impl Ranks {
     }
 
     fn of(&self, row: &[Cell]) -> usize {
-        self.ranks[&pick(row, &self.columns)]
+        self.ranks[&*key_of(row, &self.columns)]
     }
 
     pub fn labels(&self, name: impl Fn(&[Cell]) -> String) -> Vec<String> {
