@@ -21,6 +21,17 @@ fn importing(run: &str) -> Project {
 }
 
 #[test]
+fn a_linked_input_keeps_its_name_however_the_manifest_is_typed() {
+    let project = one(r#"basename "$IN_F" > "$OUT/f""#, "inputs: {f: {path: runs.csv}}");
+    project.write("blob", "a,b\n");
+    std::os::unix::fs::symlink("blob", project.path("runs.csv")).unwrap();
+    for manifest in ["study.yaml", "./study.yaml", project.path("study.yaml").to_str().unwrap()] {
+        project.waymark(&format!("run {manifest} --force a")).exits(0);
+        assert_eq!(project.read("results/demo/a/f"), "runs.csv\n", "{manifest}");
+    }
+}
+
+#[test]
 fn the_modules_that_a_script_imports_are_its_inputs() {
     let project = importing("python3");
     assert_eq!(project.ran(""), ["a"]);

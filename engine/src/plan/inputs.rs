@@ -1,7 +1,7 @@
 //! A stage's `inputs:`, checked against the ports of its kind and the outputs of others.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use waymark_kind::{ANY, Entry, Port, TABLE, suggestion};
@@ -134,10 +134,14 @@ pub(super) fn user_path(manifest: &Manifest, scope: &Scope, node: &Node) -> Chec
     };
     let fault = |why| node.span.fault(format!("cannot read {}: {why}", path.display()));
     path.metadata().map_err(fault)?;
-    // A link keeps its own name, which a script may look at.
-    match (path.parent().filter(|folder| folder.is_dir()), path.file_name()) {
-        (Some(folder), Some(name)) => Ok(folder.canonicalize().map_err(fault)?.join(name)),
-        _ => path.canonicalize().map_err(fault),
+    // A link keeps its own name, which a script may look at. The study's folder is resolved already.
+    let own = manifest.sources.folder(Span::default());
+    match path.parent().zip(path.file_name()).filter(|_| path != own) {
+        Some((folder, name)) if folder == own => Ok(manifest.folder().join(name)),
+        Some((folder, name)) => {
+            Ok(Path::new(".").join(folder).canonicalize().map_err(fault)?.join(name))
+        }
+        None => path.canonicalize().map_err(fault),
     }
 }
 
