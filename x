@@ -34,7 +34,13 @@ build() {
         touch "$root/build.rs"
     fi
     # Cargo is silent about a build that has nothing to do, but a first one takes minutes.
-    if [[ -x $bin/waymark-worker ]]; then cargo_all build --quiet; else cargo_all build; fi
+    if [[ -x $bin/waymark-worker ]]; then
+        cargo_all build --quiet
+    else
+        # The crates download while libtorch does. The build reports it if they cannot.
+        (cd "$root" && cargo fetch --quiet --locked --target host-tuple) &>/dev/null &
+        cargo_all build
+    fi
     if need_duckdb; then
         ln -sf "$duckdb" "$bin/duckdb"
     else

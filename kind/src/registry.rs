@@ -134,7 +134,7 @@ impl Entry {
 /// The kinds that a program knows, by name.
 ///
 /// Adding a kind compiles the code that reads and describes its parameters, which is large and runs
-/// once a job. So the shipped crates mark their `register` as `#[inline]`: that code is then compiled
+/// once a job. So most shipped crates mark their `register` as `#[inline]`: that code is then compiled
 /// in the command's crate, which is not optimised.
 #[derive(Default)]
 pub struct Registry(BTreeMap<&'static str, Entry>);

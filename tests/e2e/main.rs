@@ -23,6 +23,7 @@ mod kinds;
 mod libtorch;
 mod manifests;
 mod memory;
+mod optimiser;
 mod paper_figures;
 mod project;
 mod published;

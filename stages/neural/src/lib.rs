@@ -64,7 +64,7 @@ pub type FullPpo = Extended<Extended<Ppo, Rewards>, Optimisation>;
 pub type FullGenerate = Extended<Generate, Interventions>;
 
 /// Adds this crate's kinds.
-#[inline]
+// Not `#[inline]`: a large sweep spends much of its planning on these kinds' many parameters.
 pub fn register(registry: &mut Registry) {
     registry
         .add::<TrainTokenizer>()

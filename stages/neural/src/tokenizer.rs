@@ -39,7 +39,8 @@ impl Tokenizer {
 
     /// Reads the tokenizer in `folder`.
     pub fn load(folder: &Path) -> Result<Self> {
-        let inner = read_json(&folder.join("tokenizer.json"))?;
+        let parse = |text: &str| text.parse().map_err(Error::from_boxed);
+        let inner = read(&folder.join("tokenizer.json"), parse)?;
         let optional = |name| match folder.join(name) {
             path if path.exists() => read_json(&path),
             _ => Ok(Value::Null),
@@ -187,8 +188,12 @@ fn token_of<'a>(config: &'a Value, role: &str) -> Option<&'a str> {
 
 /// Reads a JSON file, however an editor has saved it.
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    read(path, |text| Ok(serde_json::from_str(text)?))
+}
+
+fn read<T>(path: &Path, parse: fn(&str) -> Result<T>) -> Result<T> {
     let folder = path.parent().unwrap_or(path);
     ensure!(!folder.is_file(), "{} is a file; name the folder that holds it", folder.display());
     let text = read_to_string(open_text(path)?)?;
-    serde_json::from_str(&text).with_context(|| format!("cannot read {}", path.display()))
+    parse(&text).with_context(|| format!("cannot read {}", path.display()))
 }
