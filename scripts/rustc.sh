@@ -21,7 +21,7 @@ memory="sroa,memcpyopt,gvn,sroa,$combine,jump-threading,dse,adce,simplifycfg"
 vectors="loop(loop-rotate),loop-vectorize,$combine,simplifycfg"
 short="-Cno-prepopulate-passes -Cpasses=$prepare,$inline,function($branches,$loops,$memory,$vectors)"
 # Inlining large functions, and tracking which of their references cannot alias, gains little.
-for option in inline-threshold=100 inline-max-stacksize=256 enable-noalias-to-md-conversion=false; do
+for option in inline-threshold=100 inline-max-stacksize=1024 enable-noalias-to-md-conversion=false; do
     short="$short -Cllvm-args=-$option"
 done
 
