@@ -1,4 +1,4 @@
-#!/bin/sh
+#!/usr/bin/env bash
 # Cargo runs rustc through this, unless RUSTC_WRAPPER is set. It gives a crate at opt-level 2 a
 # shorter list of LLVM passes, which takes about half as long. Other levels are left alone.
 #
@@ -6,6 +6,7 @@
 # only tidies up while it inlines, and then optimises what is left, once.
 #
 # Cargo does not notice an edit to this file; run `cargo clean` after one.
+# It is bash because dash drops variables with a hyphen in their names, which Cargo sets for tests.
 case " $* " in
     *" --emit="*link*" opt-level=2 "*" --out-dir "*) ;;
     *) exec "$@" ;;
