@@ -78,6 +78,7 @@ impl Network {
         self.strengths.len()
     }
 
+    #[inline]
     pub fn edges(&self, node: usize) -> impl Iterator<Item = (usize, f64)> {
         let range = self.starts[node]..self.starts[node + 1];
         let neighbours = self.neighbours[range.clone()].iter().map(|node| *node as usize);

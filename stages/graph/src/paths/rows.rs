@@ -33,6 +33,7 @@ pub fn pair(path: &[u32]) -> (u32, u32) {
 }
 
 impl Paths {
+    #[inline]
     pub fn push(&mut self, path: &[u32]) {
         // Not `extend_from_slice`: its vector loads would stall on the stores that made `path`.
         for node in path {
