@@ -17,6 +17,8 @@ from common import BENCHES, Targets, call, header, options, row
 
 RELEASE = "f0a51ad"
 TARGET = 0.5
+# These would change how, where or against which libtorch a side is built.
+SETTINGS = {"LIBTORCH", "CARGO_TARGET_DIR", "RUSTC_WRAPPER", "RUSTFLAGS", "CC", "CXX"}
 
 
 class Build:
@@ -27,7 +29,7 @@ class Build:
         call("git", "clone", "--quiet", "--no-checkout", BENCHES.parent, self.clone)
         call("git", "-C", self.clone, "checkout", "--quiet", commit)
         self.environment = {
-            **{name: value for name, value in os.environ.items() if not is_setting(name)},
+            **{name: value for name, value in os.environ.items() if name not in SETTINGS},
             "CARGO_HOME": str(folder / "cargo"),
             "CONDA_PKGS_DIRS": str(folder / "conda"),
             "XDG_CACHE_HOME": str(folder / "cache"),
@@ -35,10 +37,12 @@ class Build:
         self.process: subprocess.Popen[bytes] | None = None
         self.seconds = 0.0
 
-    def is_running(self) -> bool:
-        return self.process is not None and self.process.returncode is None
+    def has_ended(self) -> bool:
+        return self.process is not None and self.process.returncode is not None
 
     def turn(self, seconds: float) -> None:
+        if self.has_ended():
+            return
         start = time.perf_counter()
         if self.process is None:
             with self.log.open("w") as log:
@@ -50,42 +54,34 @@ class Build:
                     stderr=log,
                     start_new_session=True,
                 )
-        elif not self.is_running():
-            return
-        self.signal(signal.SIGCONT)
+        self.send(signal.SIGCONT)
         try:
             if self.process.wait(seconds) != 0:
                 sys.exit(f"a build failed:\n{self.log.read_text(errors='replace')[-4000:]}")
         except subprocess.TimeoutExpired:
-            self.signal(signal.SIGSTOP)
+            self.send(signal.SIGSTOP)
         self.seconds += time.perf_counter() - start
 
-    def signal(self, number: int) -> None:
-        if self.process and self.is_running():
+    def send(self, number: int) -> None:
+        if self.process and not self.has_ended():
             os.killpg(self.process.pid, number)
-
-
-def is_setting(name: str) -> bool:
-    """Whether a variable would change how, where or against which libtorch a side is built."""
-    return name in {"LIBTORCH", "CARGO_TARGET_DIR", "RUSTC_WRAPPER", "RUSTFLAGS", "CC", "CXX"}
 
 
 def main() -> None:
     parser = options(__doc__, repeats=None)
     parser.add_argument("--commit", default="HEAD", help="what to build; `--waymark` is not used")
-    commit = call("git", "-C", BENCHES, "rev-parse", "--short", parser.parse_args().commit)[
-        1
-    ].strip()
+    given = parser.parse_args()
+    commit = call("git", "-C", BENCHES, "rev-parse", "--short", given.commit)[1].strip()
     with tempfile.TemporaryDirectory() as scratch:
         ours, release = Build(commit, Path(scratch, "new")), Build(RELEASE, Path(scratch, "old"))
         try:
-            while not release.process or ours.is_running() or release.is_running():
+            while not (ours.has_ended() and release.has_ended()):
                 # If the target is just met, the two end together.
                 ours.turn(1)
                 release.turn(1 / TARGET)
         finally:
-            ours.signal(signal.SIGKILL)
-            release.signal(signal.SIGKILL)
+            ours.send(signal.SIGKILL)
+            release.send(signal.SIGKILL)
 
     targets, share = Targets(), ours.seconds / release.seconds
     header(commit, RELEASE, "Share", "Target")

@@ -60,7 +60,7 @@ pub fn pick(row: &[Cell], positions: &[usize]) -> Vec<Cell> {
     positions.iter().map(|&position| row[position].clone()).collect()
 }
 
-/// Like [`pick`], for a look-up in every row of a large table: it copies only several cells.
+/// Like [`pick`], for a look-up in every row of a large table. A key of one cell is not copied.
 pub fn key_of<'a>(row: &'a [Cell], positions: &[usize]) -> Cow<'a, [Cell]> {
     match *positions {
         [] => Cow::Borrowed(&[]),

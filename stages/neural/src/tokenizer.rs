@@ -39,6 +39,7 @@ impl Tokenizer {
 
     /// Reads the tokenizer in `folder`.
     pub fn load(folder: &Path) -> Result<Self> {
+        // Not `read_json`, which would compile the library's large deserialiser a second time.
         let parse = |text: &str| text.parse().map_err(Error::from_boxed);
         let inner = read(&folder.join("tokenizer.json"), parse)?;
         let optional = |name| match folder.join(name) {
