@@ -37,9 +37,10 @@ build() {
     if [[ -x $bin/waymark-worker ]]; then
         cargo_all build --quiet
     else
-        # The crates download while libtorch does. The build reports it if they cannot.
-        (cd "$root" && cargo fetch --quiet --locked --target host-tuple) &>/dev/null &
+        # The crates and DuckDB download in the meantime. If they cannot, a later step tries again and says why.
+        (cd "$root" && cargo fetch --quiet --locked --target host-tuple && need_duckdb) &>/dev/null &
         cargo_all build
+        wait
     fi
     if need_duckdb; then
         ln -sf "$duckdb" "$bin/duckdb"

@@ -5,7 +5,7 @@ case " $* " in
     *" libtch/torch_api.cpp "*)
         # Fewer page faults and garbage collections in GCC, for 0.6 GB more memory.
         export GLIBC_TUNABLES=glibc.malloc.hugetlb=1
-        exec c++ "$@" -include libtch/torch_api_generated.cpp --param ggc-min-heapsize=4000000
+        exec c++ -I "$(dirname "$0")/include" "$@" -include libtch/torch_api_generated.cpp --param ggc-min-heapsize=4000000
         ;;
     *" libtch/torch_api_generated.cpp "*)
         # Cargo still expects an object file, so an empty source takes this one's place.

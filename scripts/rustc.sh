@@ -3,7 +3,7 @@
 # shorter list of LLVM passes, which takes about half as long. Other levels are left alone.
 #
 # LLVM's own list optimises a function in full each time that something is inlined into it. This one
-# only tidies up while it inlines, and then optimises what is left, once.
+# merges identical functions first, only tidies up while it inlines, and optimises what is left, once.
 #
 # Cargo does not notice an edit to this file; run `cargo clean` after one.
 # It is bash because dash drops variables with a hyphen in their names, which Cargo sets for tests.
@@ -13,7 +13,7 @@ case " $* " in
 esac
 
 combine='instcombine<no-verify-fixpoint>'
-prepare='function(lower-expect,simplifycfg,sroa)'
+prepare='function(lower-expect,simplifycfg,sroa),mergefunc'
 inline='cgscc(inline,function-attrs,function(sroa,instsimplify,simplifycfg)),globaldce'
 branches="sroa,early-cse<memssa>,jump-threading,correlated-propagation,simplifycfg,$combine"
 loops="loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,$combine"
