@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Error, Result, ensure};
 use serde_json::{Value, json};
+use tokenizers::parallelism::MaybeParallelRefIterator;
 use waymark_table::open_text;
 
 use crate::{ChatTemplate, Sample};
@@ -154,9 +155,9 @@ impl Tokenizer {
 
     /// The tokens of each sample, closed by the end token, and how many of them are its prompt.
     pub fn encode_samples(&self, samples: &[Sample]) -> Result<Vec<(Vec<u32>, usize)>> {
-        let texts = samples.iter().map(|sample| sample.text.as_str()).collect();
-        let encoded = self.inner.encode_batch(texts, true).map_err(Error::from_boxed)?;
-        let close = |(encoding, sample): (&tokenizers::Encoding, &Sample)| {
+        // Faster than `encode_batch`, which holds every sample's offsets and token strings to the end.
+        let encode = |sample: &Sample| {
+            let encoding = self.inner.encode(&*sample.text, true).map_err(Error::from_boxed)?;
             let mut tokens = encoding.get_ids().to_vec();
             let offsets = encoding.get_offsets().iter();
             let prompt = offsets.take_while(|(_, end)| *end <= sample.prompt_len).count();
@@ -171,9 +172,9 @@ impl Tokenizer {
                 }
                 _ => tokens.push(self.end()),
             }
-            (tokens, prompt)
+            Ok((tokens, prompt))
         };
-        Ok(encoded.iter().zip(samples).map(close).collect())
+        samples.maybe_par_iter().map(encode).collect()
     }
 
     /// The text of `tokens`, special ones included.

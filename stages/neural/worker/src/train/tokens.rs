@@ -10,7 +10,7 @@ use waymark_neural::{Loss, Tokenizer, samples};
 
 /// Marks a stored token that the loss is taken on.
 const SCORED: u32 = 1 << 31;
-/// The samples encoded at once. The library holds about 100 bytes for each of their tokens.
+/// The samples whose tokens are held at once.
 const ENCODED_AT_ONCE: usize = 1024;
 
 /// The tokens of a corpus. Memory holds only where each sample starts.
