@@ -49,8 +49,8 @@ impl Paths {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u32]> {
-        let starts = std::iter::once(&0).chain(&self.ends);
-        starts.zip(&self.ends).map(|(start, end)| &self.nodes[*start..*end])
+        let mut start = 0;
+        self.ends.iter().map(move |&end| &self.nodes[std::mem::replace(&mut start, end)..end])
     }
 
     /// The columns `source`, `target`, `hops` and `nodes`.
