@@ -13,7 +13,9 @@ case " $* " in
 esac
 
 combine='instcombine<no-verify-fixpoint>'
-prepare='function(lower-expect,simplifycfg,sroa),mergefunc'
+# `mergefunc` takes a pointer and an integer for one type, and a call that mixes them is not inlined.
+# So what must be inlined goes first.
+prepare='function(lower-expect,simplifycfg,sroa),always-inline,mergefunc'
 inline='cgscc(inline,function-attrs,function(sroa,instsimplify,simplifycfg)),globaldce'
 branches="sroa,early-cse<memssa>,jump-threading,correlated-propagation,simplifycfg,$combine"
 loops="loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,$combine"
@@ -25,6 +27,8 @@ short="-Cno-prepopulate-passes -Cpasses=$prepare,$inline,function($branches,$loo
 for option in inline-threshold=100 inline-max-stacksize=1024 enable-noalias-to-md-conversion=false; do
     short="$short -Cllvm-args=-$option"
 done
+# This pass turns the conditional moves in Rust's sorts into branches, which are mispredicted.
+short="$short -Cllvm-args=-x86-cmov-converter=false"
 
 # These are the names in Rust 1.95's LLVM. A later one that refuses them uses its own list. An empty
 # crate tries them, once for each Cargo process.
