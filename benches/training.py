@@ -9,7 +9,7 @@ compiling.
 Waymark draws its own order of blocks. So each side first trains on a corpus of one batch, where
 every loss and gradient norm must agree, and then the timed runs must agree in their mean loss.
 
-Exits 1 if a target is missed. The share of the peak is shown and not judged.
+Exits 1 if a target is missed, or if a speed is above the peak, which only a faulty timing gives.
 """
 
 import json
@@ -40,6 +40,7 @@ from common import (
     positive,
     pretrain,
     ratio,
+    require,
     require_near,
     row,
     warm_peer,
@@ -125,10 +126,13 @@ def measure(args: Namespace, study: Study, start: Path) -> dict[str, Cost]:
             return a_token(cost, log)
 
         sides: dict[str, Callable[[], Cost]] = {
+            # Its time is dropped. It keeps what the peers leave behind out of the next run's time.
+            "warm-up": partial(study.rerun, "short", args.threads),
             **{name: partial(study.rerun, name, args.threads) for name in ("short", "long")},
             **{side: partial(time_peer, side) for side in PEERS},
         }
         costs = {name: median(runs) for name, runs in interleaved(sides, args.repeats).items()}
+    del costs["warm-up"]
     return {"Waymark": a_token(costs.pop("long") - costs.pop("short"), log_of("long")[1:]), **costs}
 
 
@@ -152,7 +156,7 @@ def main() -> None:
     parser.add_argument("--threads", type=positive, default=CORES)
     parser.add_argument("--sizes", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--steps", type=positive, default=100, help="timed at the default size")
-    parser.add_argument("--paper-steps", type=positive, default=2, help="timed at the paper size")
+    parser.add_argument("--paper-steps", type=positive, default=4, help="timed at the paper size")
     parser.add_argument("--peak", type=Path, help="the example `peak`; by default, beside waymark")
     args = parser.parse_args()
 
@@ -172,11 +176,14 @@ def main() -> None:
         ours = costs["Waymark"]
         for side, cost in costs.items():
             speed = f"{1 / cost.wall:,.0f} ({1 / cost.cpu:,.0f})"
-            share = f"{(weights + attention) / cost.wall / peak:.0%}"
+            share = (weights + attention) / cost.wall / peak
+            require(
+                0 < share <= 1, f"{side} cannot train at {share:.0%} of the peak; time more steps"
+            )
             lead, verdict = "" if cost is ours else ratio(cost, ours), ""
             if target := TARGETS.get((size, side)):
                 verdict = targets.at_least(f"{side}, {size} size", cost.wall / ours.wall, target)
-            row(size, PEERS.get(side, side), speed, share, lead, verdict)
+            row(size, PEERS.get(side, side), speed, f"{share:.0%}", lead, verdict)
     print(
         "\nA token counts as 6 operations for each weight of a matrix product, and 12 x layers x "
         f"heads x head size x block for attention, its masked half included: {'; '.join(notes)}."
