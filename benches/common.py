@@ -162,6 +162,14 @@ class Study:
         require(ran == [stage], f"{stage} alone should have run, not {ran}")
         return cost
 
+    def start_up(self, stage: str, threads: int) -> Cost:
+        """The cost of a stage that does next to nothing, to be subtracted from another's.
+
+        It runs twice, as the first run after a peer's can be slow, which would favour Waymark.
+        """
+        self.rerun(stage, threads)
+        return self.rerun(stage, threads)
+
     def path(self, output: str) -> Path:
         return Path(self.call("path", output)[1].strip())
 

@@ -96,7 +96,7 @@ def compare(args: Namespace, study: Study, targets: Targets) -> None:
         our_batch = min(args.batches, key=lambda batch: with_waymark(batch).wall)
         their_batch = min(args.batches, key=lambda batch: with_peer(batch).wall)
         sides = {
-            "start": partial(study.rerun, "one", args.threads),
+            "start": partial(study.start_up, "one", args.threads),
             "whole": partial(with_waymark, our_batch),
             "peer": partial(with_peer, their_batch),
         }

@@ -91,7 +91,7 @@ def compare(args: Namespace, study: Study, targets: Targets) -> None:
         tried = {batch: with_peer(batch) for batch in (1, args.prompts)}
         batch = min(tried, key=lambda batch: tried[batch].cpu)
         sides: dict[str, Callable[[], Cost]] = {
-            "start": partial(study.rerun, "one", args.threads),
+            "start": partial(study.start_up, "one", args.threads),
             "whole": with_waymark,
             "peer": partial(with_peer, batch),
         }

@@ -126,13 +126,11 @@ def measure(args: Namespace, study: Study, start: Path) -> dict[str, Cost]:
             return a_token(cost, log)
 
         sides: dict[str, Callable[[], Cost]] = {
-            # Its time is dropped. It keeps what the peers leave behind out of the next run's time.
-            "warm-up": partial(study.rerun, "short", args.threads),
-            **{name: partial(study.rerun, name, args.threads) for name in ("short", "long")},
+            "short": partial(study.start_up, "short", args.threads),
+            "long": partial(study.rerun, "long", args.threads),
             **{side: partial(time_peer, side) for side in PEERS},
         }
         costs = {name: median(runs) for name, runs in interleaved(sides, args.repeats).items()}
-    del costs["warm-up"]
     return {"Waymark": a_token(costs.pop("long") - costs.pop("short"), log_of("long")[1:]), **costs}
 
 
